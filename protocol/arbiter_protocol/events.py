@@ -1,0 +1,182 @@
+"""What the daemon tells subscribers: `conversation.event` and `home.event` notifications."""
+
+from msgspec import Struct
+
+from arbiter_protocol.types import (
+    Approval,
+    ContextUse,
+    Conversation,
+    Entry,
+    Folder,
+    Queued,
+    Status,
+    Stream,
+    StreamKind,
+    Turn,
+)
+
+
+class Event(Struct, tag_field="type", kw_only=True):
+    """Something that happened in one conversation. `seq` rises by one with each."""
+
+    conversation_id: int = 0
+    seq: int = 0
+
+
+class Snapshot(Event, tag="snapshot"):
+    """The whole live state, which replaces whatever the client held.
+
+    It comes first, and again if a retry takes back streamed text. `more` says that older entries exist.
+    """
+
+    conversation: Conversation
+    entries: list[Entry] = []
+    more: bool = False
+    partial: str | None = None
+    streams: list[Stream] = []
+    turn: Turn | None = None
+    queue: list[Queued] = []
+    approvals: list[Approval] = []
+    draft: str = ""
+    activity: str | None = None
+    context: dict[str, ContextUse] = {}
+    storage_error: str | None = None
+
+
+class Delta(Event, tag="delta"):
+    """More of the addressed agent's reply."""
+
+    text: str
+
+
+class Progress(Event, tag="progress"):
+    """More of a stream. A tool has started once its `output` stream exists, even if that is empty."""
+
+    kind: StreamKind
+    agent: str
+    call_id: str
+    text: str
+
+
+class EntryAdded(Event, tag="entry"):
+    """An entry is finished and on disk. It replaces the deltas or streams that led up to it."""
+
+    entry: Entry
+
+
+class TurnStarted(Event, tag="turn_started"):
+    """A turn began. Its input follows as an entry."""
+
+    turn_id: int
+    agent: str
+
+
+class TurnFinished(Event, tag="turn_finished"):
+    """A turn ended, or queued input was withdrawn. `error` says why it did not complete."""
+
+    turn_id: int
+    status: Status
+    error: str | None = None
+
+
+class QueueChanged(Event, tag="queue"):
+    """The whole queue, after a change."""
+
+    queue: list[Queued]
+
+
+class ApprovalAsked(Event, tag="approval"):
+    """A tool call waits for `approval.answer`."""
+
+    approval: Approval
+
+
+class ApprovalSettled(Event, tag="approval_settled"):
+    """An approval no longer waits. `decision` is `allow`, `deny` or `withdrawn`; `by` names the client."""
+
+    approval_id: int
+    decision: str
+    by: str
+
+
+class DraftChanged(Event, tag="draft"):
+    """The saved draft changed. Use it only to fill an empty input."""
+
+    text: str
+
+
+class Activity(Event, tag="activity"):
+    """What the turn is waiting for, such as a retry or a download; null when that is over."""
+
+    text: str | None
+
+
+class ContextChanged(Event, tag="context"):
+    """How full each agent's window is."""
+
+    context: dict[str, ContextUse]
+
+
+class Updated(Event, tag="updated"):
+    """The conversation's title, totals, folder or state changed."""
+
+    conversation: Conversation
+
+
+class StorageChanged(Event, tag="storage"):
+    """Saving began to fail, or works again if `error` is null."""
+
+    error: str | None
+
+
+class Purged(Event, tag="purged"):
+    """The conversation is gone for good, and the subscription with it."""
+
+
+class HomeEvent(Struct, tag_field="type"):
+    """Something that happened outside any one conversation. Sent after `home.watch`."""
+
+
+class ConversationChanged(HomeEvent, tag="conversation"):
+    """A conversation was created or changed."""
+
+    conversation: Conversation
+
+
+class ConversationPurged(HomeEvent, tag="purged"):
+    """A conversation is gone for good."""
+
+    conversation_id: int
+
+
+class FoldersChanged(HomeEvent, tag="folders"):
+    """All folders, after a change."""
+
+    folders: list[Folder]
+
+
+class Stale(HomeEvent, tag="stale"):
+    """Fetch `topic` again: `conversations`, `todos`, `schedules`, `loops` or `agents`."""
+
+    topic: str
+
+
+class JobProgress(HomeEvent, tag="job"):
+    """How far a long call, such as an import, has come."""
+
+    job: str
+    done: int
+    total: int
+
+
+class Stopping(HomeEvent, tag="stopping"):
+    """The daemon is about to exit; every connection is told. Unless `restart`, do not start it again."""
+
+    restart: bool
+
+
+def by_tag(base: type[Struct]) -> dict[str, type[Struct]]:
+    return {str(kind.__struct_config__.tag): kind for kind in base.__subclasses__()}
+
+
+NOTIFICATIONS = {"conversation.event": by_tag(Event), "home.event": by_tag(HomeEvent)}

@@ -1,0 +1,40 @@
+"""How a method is declared. Validation, `openrpc.json` and the reference page all come from this."""
+
+from collections.abc import Callable
+from typing import Any, ClassVar, Generic, TypeVar, get_args
+
+from msgspec import Struct
+
+from arbiter_protocol.discovery import import_all
+
+R = TypeVar("R")
+
+
+class Method(Struct, Generic[R], forbid_unknown_fields=True, omit_defaults=True):
+    """A call: the fields are its params, `R` is its result, and the docstring is its documentation."""
+
+    rpc_name: ClassVar[str]
+    rpc_result: ClassVar[Any]
+    repeatable: ClassVar[bool]
+
+
+M = TypeVar("M", bound=type[Method[Any]])
+_declared: dict[str, type[Method[Any]]] = {}
+
+
+def method(name: str, *, repeatable: bool = False) -> Callable[[M], M]:
+    """Declare a method. `repeatable` says that a client may send it again after losing the connection."""
+
+    def declare(params: M) -> M:
+        params.rpc_name = name
+        params.repeatable = repeatable
+        [params.rpc_result] = get_args(vars(params)["__orig_bases__"][0])
+        _declared[name] = params
+        return params
+
+    return declare
+
+
+def all_methods() -> dict[str, type[Method[Any]]]:
+    import_all("arbiter_protocol.methods")
+    return dict(sorted(_declared.items()))

@@ -1,0 +1,1 @@
+"""Every method, one module for each area."""

@@ -1,0 +1,42 @@
+"""Agents, and the files that they edit."""
+
+from msgspec import Struct
+
+from arbiter_protocol.method import Method, method
+from arbiter_protocol.types import Id
+
+
+class AgentInfo(Struct):
+    """An agent. `error` is set if its file cannot be used."""
+
+    id: str
+    role: str = ""
+    model: str | None = None
+    error: str | None = None
+
+
+class AgentList(Struct):
+    """`index` first."""
+
+    agents: list[AgentInfo]
+
+
+@method("agent.list", repeatable=True)
+class ListAgents(Method[AgentList]):
+    """Every agent."""
+
+
+class RestoredFiles(Struct):
+    """`skipped` files were changed by someone else after the agent, and are left alone."""
+
+    restored: list[str]
+    skipped: list[str]
+
+
+@method("files.restore")
+class RestoreFiles(Method[RestoredFiles]):
+    """Undo the agents' file edits from the entry id `since` on. `dry_run` only lists them."""
+
+    conversation_id: Id
+    since: Id
+    dry_run: bool = False

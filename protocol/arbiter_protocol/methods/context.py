@@ -1,0 +1,78 @@
+"""What a model is sent."""
+
+from msgspec import Struct
+
+from arbiter_protocol.method import Method, method
+from arbiter_protocol.types import Empty, Id, Name
+
+
+class Compacted(Struct):
+    """`summarised` counts the entries that the new summary covers; 0 if there was nothing to do."""
+
+    summarised: int
+
+
+@method("conversation.compact")
+class Compact(Method[Compacted]):
+    """Summarise an agent's older history now. The transcript is kept."""
+
+    conversation_id: Id
+    agent: Name | None = None
+
+
+@method("conversation.reset")
+class Reset(Method[Empty]):
+    """Clear what an agent's model sees, summary included. The transcript is kept."""
+
+    conversation_id: Id
+    agent: Name | None = None
+
+
+class ContextMessage(Struct):
+    """One message as the model reads it. `role` is `system`, `user`, `assistant` or `tool`."""
+
+    role: str
+    text: str
+
+
+class ContextView(Struct):
+    """The next request, less the input that will start it. `tokens` is an estimate."""
+
+    model: str
+    window: int | None
+    tokens: int
+    tools: list[str]
+    messages: list[ContextMessage]
+
+
+@method("conversation.context", repeatable=True)
+class GetContext(Method[ContextView]):
+    """Exactly what an agent's model will be sent."""
+
+    conversation_id: Id
+    agent: Name | None = None
+
+
+class Spending(Struct):
+    """The totals of one agent on one model. `cost` is null if the price is unknown."""
+
+    agent: str
+    model: str
+    calls: int
+    input_tokens: int
+    cached_tokens: int
+    output_tokens: int
+    cost: float | None
+
+
+class SpendingReport(Struct):
+    """One row for each agent and model."""
+
+    rows: list[Spending]
+
+
+@method("conversation.usage", repeatable=True)
+class GetUsage(Method[SpendingReport]):
+    """The tokens and money that a conversation has used."""
+
+    conversation_id: Id

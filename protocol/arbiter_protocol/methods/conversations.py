@@ -1,0 +1,203 @@
+"""Conversations and their history."""
+
+from typing import Annotated
+
+from msgspec import UNSET, Meta, Struct, UnsetType
+
+from arbiter_protocol import limits
+from arbiter_protocol.method import Method, method
+from arbiter_protocol.types import INDEX, Conversation, Empty, Entry, Id, Name, PageSize
+
+Title = Annotated[str, Meta(max_length=500)]
+Path = Annotated[str, Meta(max_length=4096)]
+
+
+@method("conversation.create")
+class Create(Method[Conversation]):
+    """Start a conversation. A given `title` is locked. `cwd` is its workspace, an absolute path.
+
+    `agent` answers turns that name none.
+    """
+
+    title: Title | None = None
+    cwd: Path | None = None
+    folder_id: Id | None = None
+    agent: Name = INDEX
+    model: Name | None = None
+
+
+@method("conversation.get", repeatable=True)
+class Get(Method[Conversation]):
+    """One conversation, in the trash or not."""
+
+    conversation_id: Id
+
+
+class ConversationPage(Struct):
+    """`cursor` fetches the next page, and is null on the last."""
+
+    conversations: list[Conversation]
+    cursor: str | None
+
+
+@method("conversation.list", repeatable=True)
+class List(Method[ConversationPage]):
+    """Conversations, last active first. `deleted` lists the trash.
+
+    `folder_id` 0 means unfiled. `title` keeps titles that contain it, in any letter case. `busy` keeps
+    conversations that are not idle.
+    """
+
+    limit: PageSize = 100
+    cursor: str | None = None
+    deleted: bool = False
+    folder_id: Id | None = None
+    title: Title | None = None
+    busy: bool = False
+    before_updated_at: Annotated[int, Meta(ge=0, le=2**40)] | None = None
+
+
+@method("conversation.update", repeatable=True)
+class Update(Method[Conversation]):
+    """Change the fields given. A `title` is locked; a null `folder_id` unfiles; a null `model` resets."""
+
+    conversation_id: Id
+    title: Title | UnsetType = UNSET
+    folder_id: Id | UnsetType | None = UNSET
+    cwd: Path | UnsetType = UNSET
+    model: Name | UnsetType | None = UNSET
+    archived: bool | UnsetType = UNSET
+
+
+@method("conversation.attach", repeatable=True)
+class Attach(Method[Empty]):
+    """Subscribe to `conversation.event`. The first is a `snapshot` with the last `tail` entries."""
+
+    conversation_id: Id
+    tail: Annotated[int, Meta(ge=0, le=limits.PAGE_ITEMS)] = 50
+
+
+@method("conversation.detach", repeatable=True)
+class Detach(Method[Empty]):
+    """End the subscription and flush the conversation. A running turn goes on."""
+
+    conversation_id: Id
+
+
+@method("conversation.seen", repeatable=True)
+class MarkSeen(Method[Empty]):
+    """Clear the `unseen` mark."""
+
+    conversation_id: Id
+
+
+class EntryPage(Struct):
+    """Entries, oldest first. `more` says that the history goes on in the direction of paging."""
+
+    entries: list[Entry]
+    more: bool
+
+
+@method("conversation.history", repeatable=True)
+class History(Method[EntryPage]):
+    """The newest page before the entry id `before`, or the oldest after `after` (0 for the very first).
+
+    A page of large entries holds fewer than `limit`.
+    """
+
+    conversation_id: Id
+    agent: Name | None = None
+    before: Id | None = None
+    limit: PageSize = 100
+    after: Id | None = None
+
+
+@method("conversation.entry", repeatable=True)
+class GetEntry(Method[Entry]):
+    """One entry, unclipped."""
+
+    conversation_id: Id
+    entry_id: Id
+
+
+class Content(Struct):
+    """A file's bytes, in base64."""
+
+    data: bytes
+
+
+@method("conversation.attachment", repeatable=True)
+class GetAttachment(Method[Content]):
+    """The bytes of an attachment."""
+
+    conversation_id: Id
+    sha256: Name
+
+
+class Hit(Struct):
+    """A message that matches. `snippet` is plain text around the match."""
+
+    conversation_id: int
+    entry_id: int
+    snippet: str
+    title: str = ""
+    role: str = ""
+    created_at: int = 0
+
+
+class Hits(Struct):
+    """Best first."""
+
+    hits: list[Hit]
+
+
+@method("conversation.search", repeatable=True)
+class Search(Method[Hits]):
+    """Find messages that hold every word of `query`, which may be any text. The trash is left out."""
+
+    query: Annotated[str, Meta(max_length=10_000)]
+    limit: PageSize = 20
+    conversation_id: Id | None = None
+
+
+@method("conversation.fork")
+class Fork(Method[Conversation]):
+    """Copy a conversation, or its entries before the id `before`, into a new one."""
+
+    conversation_id: Id
+    before: Id | None = None
+
+
+@method("conversation.delete", repeatable=True)
+class Delete(Method[Empty]):
+    """Move a conversation to the trash. Its turn is cancelled and its queue held."""
+
+    conversation_id: Id
+
+
+@method("conversation.restore", repeatable=True)
+class Restore(Method[Empty]):
+    """Take a conversation out of the trash."""
+
+    conversation_id: Id
+
+
+class Remains(Struct, omit_defaults=True):
+    """Backups and archives that may still hold a purged conversation. Absent if there are none."""
+
+    copies: list[str] = []
+
+
+@method("conversation.purge")
+class Purge(Method[Remains]):
+    """Erase a conversation from the database and the search index. Its forks stay whole."""
+
+    conversation_id: Id
+
+
+@method("draft.set", repeatable=True)
+class SetDraft(Method[Empty]):
+    """Keep what is being typed. It is saved on the next tick, detach or flush."""
+
+    conversation_id: Id
+    text: str

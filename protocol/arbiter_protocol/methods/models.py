@@ -1,0 +1,48 @@
+"""Choosing a model."""
+
+from msgspec import Struct
+
+from arbiter_protocol.method import Method, method
+from arbiter_protocol.types import Empty, Name
+
+
+class ModelInfo(Struct):
+    """A model that can be chosen. `note` is for people: a download size, say, or a missing key."""
+
+    id: str
+    window: int | None = None
+    note: str = ""
+
+
+class ModelChoice(Struct):
+    """The default model. Unless `configured`, nobody chose it, and `offers` is the first-run menu."""
+
+    model: str
+    configured: bool
+    offers: list[ModelInfo] = []
+
+
+@method("model.get", repeatable=True)
+class GetModel(Method[ModelChoice]):
+    """The model that a turn from this client would use by default. Asks no server."""
+
+
+@method("model.set", repeatable=True)
+class SetModel(Method[Empty]):
+    """Make `model` the default, in `config.toml`."""
+
+    model: Name
+
+
+class ModelList(Struct):
+    """`problems` has a line for each provider that could not be asked."""
+
+    models: list[ModelInfo]
+    problems: list[str] = []
+
+
+@method("model.list", repeatable=True)
+class ListModels(Method[ModelList]):
+    """The models of every provider that is set up, or of `provider`."""
+
+    provider: Name | None = None

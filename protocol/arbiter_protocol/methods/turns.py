@@ -1,0 +1,113 @@
+"""Turns, the queue and approvals."""
+
+from typing import Annotated
+
+from msgspec import Meta, Struct
+
+from arbiter_protocol.method import Method, method
+from arbiter_protocol.types import Approval, Decision, Empty, Id, Mode, Name
+
+
+class Upload(Struct, forbid_unknown_fields=True):
+    """An image (PNG, JPEG, GIF or WebP) or a text file, in base64."""
+
+    name: Name
+    data: bytes
+
+
+class Accepted(Struct):
+    """The input is on disk."""
+
+    turn_id: int
+
+
+@method("turn.send")
+class Send(Method[Accepted]):
+    """Send input. During a turn it waits in the queue or, with `mode: "steer"`, joins at the next step.
+
+    A repeated `key` gives the first `turn_id` and runs nothing. For this turn alone, `model` picks the
+    model, `allow` lists rules that need no approval, and `max_cost` limits spending in US dollars.
+    """
+
+    conversation_id: Id
+    text: str
+    agent: Name | None = None
+    key: Name | None = None
+    mode: Mode = "queue"
+    model: Name | None = None
+    attachments: Annotated[list[Upload], Meta(max_length=100)] = []
+    allow: Annotated[list[Name], Meta(max_length=100)] = []
+    max_cost: Annotated[float, Meta(gt=0)] | None = None
+
+
+@method("turn.cancel")
+class Cancel(Method[Empty]):
+    """Stop the running turn and keep its partial reply, or withdraw the queued input `turn_id`."""
+
+    conversation_id: Id
+    turn_id: Id | None = None
+
+
+@method("turn.edit", repeatable=True)
+class Edit(Method[Empty]):
+    """Change the text or mode of input that is still queued."""
+
+    conversation_id: Id
+    turn_id: Id
+    text: str | None = None
+    mode: Mode | None = None
+
+
+@method("turn.continue")
+class Continue(Method[Accepted]):
+    """Release held input or, if there is none, let the last agent go on from where it stopped."""
+
+    conversation_id: Id
+
+
+class TurnState(Struct):
+    """`state` is `queued`, `held`, `running`, `complete`, `interrupted` or `failed`.
+
+    `text` is the input, for as long as it is queued or held.
+    """
+
+    turn_id: int
+    state: str
+    error: str | None
+    text: str
+
+
+@method("turn.get", repeatable=True)
+class GetTurn(Method[TurnState]):
+    """How a turn stands; of use after a reconnect."""
+
+    conversation_id: Id
+    turn_id: Id
+
+
+@method("turn.wait", repeatable=True)
+class Wait(Method[TurnState]):
+    """Answer once a turn is neither queued nor running."""
+
+    conversation_id: Id
+    turn_id: Id
+
+
+@method("approval.answer")
+class Answer(Method[Empty]):
+    """Settle an approval. The first answer wins. `always` also stores the rule that the approval offers."""
+
+    approval_id: Id
+    decision: Decision
+    always: bool = False
+
+
+class Approvals(Struct):
+    """Oldest first."""
+
+    approvals: list[Approval]
+
+
+@method("approval.list", repeatable=True)
+class ListApprovals(Method[Approvals]):
+    """Every approval that waits, in any conversation."""

@@ -1,0 +1,74 @@
+"""Snapshot plus event gives the next snapshot. The daemon keeps its own state with this same function."""
+
+from typing import Any
+
+from msgspec.structs import replace
+
+from arbiter_protocol import events, limits
+from arbiter_protocol.events import Event, Snapshot
+from arbiter_protocol.types import Entry, Stream, Turn
+
+
+def apply(state: Snapshot, event: Event) -> Snapshot:
+    """Pure: neither argument is changed, and fields that the event leaves alone keep their identity."""
+    if isinstance(event, Snapshot):
+        return event
+    return replace(state, seq=event.seq, **_changes(state, event))
+
+
+def _changes(state: Snapshot, event: Event) -> dict[str, Any]:
+    match event:
+        case events.Delta():
+            return {"partial": (state.partial or "") + event.text}
+        case events.Progress():
+            return {"streams": _extended(state.streams, event)}
+        case events.EntryAdded():
+            return {"entries": [*state.entries, event.entry], **_replaced_by(state, event.entry)}
+        case events.Updated():
+            return {"conversation": event.conversation}
+        case events.TurnStarted():
+            return {"turn": Turn(event.turn_id, event.agent)}
+        case events.TurnFinished() if state.turn and state.turn.turn_id == event.turn_id:
+            return {"turn": None, "partial": None, "streams": [], "activity": None}
+        case events.ContextChanged():
+            return {"context": event.context}
+        case events.QueueChanged():
+            return {"queue": event.queue}
+        case events.ApprovalAsked():
+            return {"approvals": [*state.approvals, event.approval]}
+        case events.ApprovalSettled():
+            return {"approvals": [each for each in state.approvals if each.id != event.approval_id]}
+        case events.DraftChanged():
+            return {"draft": event.text}
+        case events.Activity():
+            return {"activity": event.text}
+        case events.StorageChanged():
+            return {"storage_error": event.error}
+    return {}
+
+
+def _extended(streams: list[Stream], more: events.Progress) -> list[Stream]:
+    key = (more.kind, more.agent, more.call_id)
+    at = next((n for n, s in enumerate(streams) if (s.kind, s.agent, s.call_id) == key), len(streams))
+    text = streams[at].text + more.text if at < len(streams) else more.text
+    if more.kind == "output":
+        text = text[-limits.LIVE_OUTPUT_CHARS :]
+    return [*streams[:at], Stream(*key, text), *streams[at + 1 :]]
+
+
+def _replaced_by(state: Snapshot, entry: Entry) -> dict[str, Any]:
+    return without_streams(state, entry.agent, entry.call_id or "") if ends_streams(entry) else {}
+
+
+def ends_streams(entry: Entry) -> bool:
+    """Whether the entry takes the place of the streams with its agent and call id."""
+    return entry.role in ("assistant", "tool")
+
+
+def without_streams(state: Snapshot, agent: str, call_id: str) -> dict[str, Any]:
+    """The fields of `state` once an agent's reply (empty `call_id`) or a call's output is taken out."""
+    is_reply = not call_id and state.turn is not None and state.turn.agent == agent
+    return {
+        "partial": None if is_reply else state.partial,
+        "streams": [each for each in state.streams if (each.agent, each.call_id) != (agent, call_id)],
+    }

@@ -1,0 +1,170 @@
+"""The things that methods and events carry."""
+
+from typing import Annotated, Any, Literal
+
+from msgspec import Meta, Struct
+
+from arbiter_protocol import limits
+
+Id = Annotated[int, Meta(ge=-(2**53), le=2**53)]
+Name = Annotated[str, Meta(min_length=1, max_length=500)]
+PageSize = Annotated[int, Meta(ge=1, le=limits.PAGE_ITEMS)]
+Status = Literal["complete", "interrupted", "failed"]
+Mode = Literal["queue", "steer"]
+Decision = Literal["allow", "deny"]
+StreamKind = Literal["text", "reasoning", "output"]
+
+INDEX = "index"
+UNTITLED = "Untitled"
+MESSAGE_ROLES = ("user", "assistant")
+
+
+class Empty(Struct):
+    """Nothing to report."""
+
+
+class Conversation(Struct, gc=False):
+    """A conversation without its entries.
+
+    `state` is `idle`, `running`, `approval` or `paused` (waiting for `turn.continue`). `unseen` is set when a
+    turn finishes and cleared by `conversation.seen`. `titled` means that the title no longer changes by
+    itself. `model` overrides the configured one. Lists are in falling order of (`rank`, `id`).
+    """
+
+    id: int
+    title: str
+    folder_id: int | None
+    origin: str
+    cwd: str
+    message_count: int
+    total_tokens: int
+    created_at: int
+    updated_at: int
+    rank: int = 0
+    cost: float = 0.0
+    agent: str = INDEX
+    model: str | None = None
+    state: str = "idle"
+    unseen: bool = False
+    titled: bool = False
+    archived: bool = False
+    deleted: bool = False
+
+
+class Usage(Struct, omit_defaults=True, gc=False):
+    """What one model call used. `input_tokens` includes the cached ones; `cost` is in US dollars."""
+
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cached_tokens: int = 0
+    cost: float | None = None
+    estimated: bool = False
+
+
+class ToolCall(Struct, gc=False):
+    """A model's request to run a tool. `arguments` is JSON text, as the model wrote it."""
+
+    id: str
+    name: str
+    arguments: str
+
+
+class Attachment(Struct, gc=False):
+    """A file stored with an entry."""
+
+    name: str
+    media_type: str
+    size: int
+    sha256: str
+
+
+class Entry(Struct, omit_defaults=True, gc=False):
+    """One line of a conversation's history.
+
+    `role` is `user`, `assistant`, `tool`, `summary`, `trim`, `reset` or `notice` (never sent to a
+    model). A `tool` entry answers the call `call_id`; `diff` and `path` are set if it changed a file. `depth`
+    is above 0 for delegated work. If `clipped`, `conversation.entry` gives the whole entry.
+    """
+
+    id: int
+    agent: str
+    role: str
+    text: str
+    status: Status
+    created_at: int = 0
+    turn_id: int | None = None
+    clipped: bool = False
+    reasoning: str = ""
+    tool_calls: tuple[ToolCall, ...] = ()
+    call_id: str | None = None
+    tool: str | None = None
+    path: str | None = None
+    diff: str = ""
+    attachments: tuple[Attachment, ...] = ()
+    model: str | None = None
+    usage: Usage | None = None
+    depth: int = 0
+
+
+class Queued(Struct):
+    """Input that waits for its turn. `held` input waits for `turn.continue`; see `turn.get` if `clipped`."""
+
+    turn_id: int
+    text: str
+    agent: str = INDEX
+    mode: Mode = "queue"
+    held: bool = False
+    clipped: bool = False
+
+
+class Approval(Struct):
+    """A tool call that waits for a person.
+
+    `summary` is one line; `detail` is the exact command, diff or address, and `syntax` its language.
+    `always` words the rule that answering with `always` would store, and is null if none is offered.
+    """
+
+    id: int
+    tool: str
+    arguments: dict[str, Any]
+    conversation_id: int = 0
+    agent: str = INDEX
+    call_id: str = ""
+    summary: str = ""
+    detail: str = ""
+    syntax: str = "text"
+    warning: str | None = None
+    always: str | None = None
+
+
+class Stream(Struct):
+    """Unfinished text beside the reply: reasoning, a delegated agent's words, or a running tool's output."""
+
+    kind: StreamKind
+    agent: str
+    call_id: str
+    text: str
+
+
+class Turn(Struct):
+    """The running turn, and the agent that it addresses."""
+
+    turn_id: int
+    agent: str
+
+
+class ContextUse(Struct):
+    """How full an agent's window was at its last request. `window` is null when unknown."""
+
+    tokens: int
+    model: str
+    window: int | None = None
+
+
+class Folder(Struct):
+    """A named group of conversations."""
+
+    id: int
+    name: str
+    position: int
+    collapsed: bool = False
