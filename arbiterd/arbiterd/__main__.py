@@ -1,0 +1,3 @@
+from arbiterd.main import main
+
+main()

@@ -1,0 +1,1 @@
+"""Agents and their turns. Nothing here knows a socket or SQL."""

@@ -1,0 +1,244 @@
+"""What an agent's model sees: a pure function of that agent's records, kept up to date one record at a time.
+
+Any list of records gives items that every provider accepts (see `providers.base`). Between summaries, trims and
+resets, items are only ever added, so the start of the request stays the same to the byte.
+"""
+
+import re
+from collections.abc import Iterable
+
+import orjson
+
+from arbiter_protocol.types import ToolCall
+from arbiterd.providers.base import Image, Item, Prompt, Result, Round
+from arbiterd.records import Record
+
+RESULT_CHARS = 30_000
+BYTES_PER_TOKEN = 4.0
+SUMMARY_HEADING = (
+    "Earlier messages were replaced by this summary. It is a record, not a request: what it reports as done is "
+    "done, including any work on the next message.\n\n"
+)
+_UNDERSTOOD = "Understood."
+_NO_REPLY = "[This message got no reply.]"
+_GO_ON = "Continue from where you stopped, without repeating yourself."
+_NO_RESULT = "Interrupted: no result was recorded."
+_IMAGE_BYTES = 6000
+_FRAMING_BYTES = 16
+_VALID_ID = re.compile(r"[A-Za-z0-9_-]{1,40}")
+
+
+def text_size(text: str) -> int:
+    return len(text) if text.isascii() else len(text.encode())
+
+
+def shorten(text: str, most: int) -> str:
+    """The start and end of a text that is too long."""
+    if len(text) <= most:
+        return text
+    half = most // 2
+    left_out = f"\n[{len(text) - 2 * half} characters left out; the recall tool can read them]\n"
+    return text[:half] + left_out + text[len(text) - half :]
+
+
+class Context:
+    def __init__(self, records: Iterable[Record] = ()) -> None:
+        self.records: list[Record] = []  # Prompts, replies and results that are in play.
+        self.summary: Record | None = None
+        self.position = 0  # Of the last record added.
+        self._trims: list[Record] = []
+        self._rebased_before = self._native_from = 0
+        self._measured: tuple[int, int] | None = None  # Tokens by the provider's count, and the size then.
+        self._restart()
+        for each in records:
+            self.add(each)
+
+    def add(self, entry: Record) -> None:
+        if entry.position <= self.position:
+            return
+        self.position = entry.position
+        if entry.role in ("user", "assistant", "tool"):
+            self.records.append(entry)
+            self._fold(entry)
+            if (
+                entry.role == "assistant"
+                and entry.usage
+                and not entry.usage.estimated
+                and entry.usage.input_tokens
+            ):
+                self._measured = (entry.usage.input_tokens + entry.usage.output_tokens, self.size)
+            return
+        if entry.role == "reset":
+            self.records, self.summary, self._trims = [], None, []
+        elif entry.role == "summary":
+            self.summary = entry
+            self.records = [
+                r for r in self.records if r.position >= entry.first_kept or r.position in entry.pinned
+            ]
+            self._trims = [trim for trim in self._trims if trim.first_kept > entry.first_kept]
+        elif entry.role == "trim":
+            self._trims.append(entry)
+        elif entry.drops_native:
+            self._native_from = entry.position
+        else:
+            return
+        self._rebased_before, self._measured = entry.position, None
+        self._restart()
+
+    def items(self) -> list[Item]:
+        """The next request. The list is the caller's to keep."""
+        items = self._items.copy()
+        if self._open:
+            items.append(self._round(self._open))
+        elif not items or isinstance(items[-1], Round):
+            items.append(_sized(Prompt(_GO_ON), self.position + 1))
+        return items
+
+    def closed_items(self) -> list[Item]:
+        """The items that nothing more can be added to."""
+        waiting = self._open is not None and not self.unanswered()
+        return self.items() if waiting else self._items.copy()
+
+    def unanswered(self) -> list[ToolCall]:
+        return [call for call in self._open.tool_calls if call.id not in self._results] if self._open else []
+
+    def request(self) -> tuple[int, ...]:
+        """The positions of the latest prompt and of the steering that joined it."""
+        positions = []
+        for each in reversed(self.records):
+            if each.role == "user":
+                positions.append(each.position)
+                if not each.steered:
+                    break
+        return tuple(reversed(positions))
+
+    @property
+    def size(self) -> int:
+        return self._size + (self._round(self._open).size if self._open else 0)
+
+    def tokens(self, overhead: int) -> int:
+        """The next request's size: the provider's last count, plus an estimate for what came after."""
+        tokens, size = self._measured or (0, -overhead)
+        return max(0, tokens + int((self.size - size) / BYTES_PER_TOKEN))
+
+    def footprint(self) -> int:
+        """About how much memory it holds: each text as a record and as a request, and what was shortened."""
+        return 2 * self._size + self._unseen + 800 * len(self.records)
+
+    def _restart(self) -> None:
+        self._items: list[Item] = []
+        self._size = self._unseen = 0
+        self._open: Record | None = None  # A reply whose results may still be coming.
+        self._results: dict[str, Record] = {}
+        self._ids: set[str] = set()
+        if self.summary:
+            self._push(Prompt(_briefed(self.summary, SUMMARY_HEADING + self.summary.text)), 0)
+            if not self.records or self.records[0].role == "user":
+                self._push(Round(_UNDERSTOOD), 0)
+        for each in self.records:
+            self._fold(each)
+
+    def _fold(self, entry: Record) -> None:
+        self._unseen += len(entry.text if entry.role == "tool" else entry.reasoning)
+        self._unseen += sum(3 * each.size for each in entry.attachments)
+        if entry.role == "tool":
+            if self._open and any(call.id == entry.call_id for call in self.unanswered()):
+                self._results[entry.call_id or ""] = entry
+                return
+            text = shorten(entry.text, self._result_chars(entry))
+            self._add_prompt(Prompt(f"[Output of {entry.tool or 'a tool'}]\n{text}"), entry.position)
+        elif entry.role == "user":
+            self._add_prompt(_prompt(entry), entry.position)
+        elif entry.tool_calls or entry.text.strip():
+            self._close()
+            last = self._items[-1] if self._items else None
+            if last is None or (isinstance(last, Round) and not last.results):
+                self._push(Prompt(_GO_ON), entry.position)
+            if entry.tool_calls:
+                self._open = entry
+            else:
+                self._push(self._round(entry), entry.position)
+
+    def _add_prompt(self, prompt: Prompt, position: int) -> None:
+        self._close()
+        if self._items and isinstance(self._items[-1], Prompt):
+            self._push(Round(_NO_REPLY), self._items[-1].position)
+        self._push(prompt, position)
+
+    def _close(self) -> None:
+        if self._open:
+            closed = self._round(self._open)
+            self._ids.update(result.call.id for result in closed.results)
+            self._push(closed, closed.position)
+            self._open, self._results = None, {}
+
+    def _push(self, item: Item, position: int) -> None:
+        self._items.append(_sized(item, position))
+        self._size += item.size
+
+    def _round(self, reply: Record) -> Round:
+        results: list[Result] = []
+        for n, call in enumerate(reply.tool_calls):
+            taken = call.id in self._ids or any(call.id == each.call.id for each in results)
+            call_id = call.id if _VALID_ID.fullmatch(call.id) and not taken else f"arb_{reply.position}_{n}"
+            valid = ToolCall(
+                call_id, re.sub(r"[^A-Za-z0-9_-]", "_", call.name)[:64] or "tool", _object(call.arguments)
+            )
+            if answer := self._results.get(call.id):
+                text = shorten(answer.text, self._result_chars(answer))
+                results.append(
+                    Result(valid, text if text.strip() else "(no output)", answer.status != "complete")
+                )
+            else:
+                results.append(Result(valid, _NO_RESULT, failed=True))
+        trusted = reply.status == "complete" and reply.position > self._native_from
+        made = Round(
+            reply.text if reply.text.strip() else "",
+            tuple(results),
+            reply.reasoning,
+            reply.native if trusted else None,
+            rebased=reply.position < self._rebased_before,
+        )
+        _sized(made, reply.position)
+        return made
+
+    def _result_chars(self, result: Record) -> int:
+        trims = [trim.model_chars for trim in self._trims if result.position < trim.first_kept]
+        return min([result.model_chars or RESULT_CHARS, *trims])
+
+
+def _sized(item: Item, position: int) -> Item:
+    item.position, item.size = position, text_size(item.text) + _FRAMING_BYTES
+    if isinstance(item, Prompt):
+        item.size += _IMAGE_BYTES * len(item.images)
+    else:
+        for each in item.results:
+            item.size += text_size(each.text) + text_size(each.call.arguments) + 4 * _FRAMING_BYTES
+    return item
+
+
+def _briefed(entry: Record, text: str) -> str:
+    return f"{entry.briefing}\n\n{text}" if entry.briefing else text
+
+
+def _prompt(entry: Record) -> Prompt:
+    texts, images = [], []
+    for each in entry.attachments:
+        data = (entry.files or {}).get(each.sha256)
+        if data is None:
+            texts.append(f"[{each.name} was attached, but is not available]")
+        elif each.media_type.startswith("image/"):
+            images.append(Image(each.media_type, data))
+        else:
+            texts.append(f'<file name="{each.name}">\n{data.decode("utf-8-sig", "replace")}\n</file>')
+    text = "\n\n".join([*texts, entry.text]) if texts else entry.text
+    return Prompt(_briefed(entry, text if text.strip() else "(no text)"), tuple(images))
+
+
+def _object(arguments: str) -> str:
+    try:
+        if isinstance(orjson.loads(arguments), dict):
+            return arguments
+    except orjson.JSONDecodeError:
+        pass
+    return orjson.dumps({"unreadable": arguments[:1000]}).decode() if arguments.strip() else "{}"

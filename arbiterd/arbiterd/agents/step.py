@@ -1,0 +1,84 @@
+"""One model call: make room, ask, and recover from the refusals that a changed request can cure."""
+
+import os
+
+from msgspec.structs import replace
+
+from arbiter_protocol import limits
+from arbiter_protocol.types import StreamKind, ToolCall, Usage
+from arbiterd.agents.compaction import Compactor
+from arbiterd.agents.context import BYTES_PER_TOKEN, text_size
+from arbiterd.agents.seat import Listener, Seat
+from arbiterd.providers.base import Fault, ModelError, Reply
+
+_OVERFLOW_TRIES = 3
+
+
+class _Streamer(Listener):
+    _chars = 0
+
+    def text(self, more: str) -> None:
+        self._stream("text", more)
+
+    def reasoning(self, more: str) -> None:
+        self._stream("reasoning", more)
+
+    def retract(self) -> None:
+        if self._chars:
+            self._chars = 0
+            self.thread.retract(self.agent)
+
+    def _stream(self, kind: StreamKind, more: str) -> None:
+        self._chars += len(more)
+        if self._chars > limits.REPLY_CHARS:
+            raise ModelError(
+                Fault.FINAL, f"The reply passed {limits.REPLY_CHARS:,} characters and was stopped."
+            )
+        self.thread.stream(kind, self.agent, "", more)
+
+
+async def step(seat: Seat, compactor: Compactor) -> Reply:
+    """The model's next reply. It has usage, and its calls have distinct ids."""
+    await compactor.make_room(seat)
+    sink = _Streamer(seat.thread, seat.agent.id)
+    overflows, dropped = 0, False
+    while True:
+        estimate = seat.tokens()
+        try:
+            return _tidied(await seat.model.reply(seat.request(), sink), estimate)
+        except ModelError as error:
+            if error.fault is Fault.OVERFLOW:
+                sink.retract()
+                if overflows == _OVERFLOW_TRIES or not await compactor.after_overflow(
+                    seat, error.window, overflows
+                ):
+                    raise ModelError(Fault.FINAL, f"{error.message} {_way_out(seat)}") from None
+                overflows += 1
+            elif error.fault is Fault.NATIVE_REFUSED and not dropped:
+                sink.retract()
+                dropped = True
+                text = f"{seat.model.id} refused its earlier reasoning, which is no longer sent."
+                await seat.thread.append(seat.entry("notice", text, drops_native=True))
+            else:
+                raise
+
+
+def _way_out(seat: Seat) -> str:
+    if seat.services.config.tuning.compact_disabled:
+        return "Automatic compaction is off; use /compact or /reset."
+    return (
+        "Compaction could not make it fit: the instructions, tools and latest message are always sent whole. "
+        "Send less, use /reset, or choose a model with a larger window."
+    )
+
+
+def _tidied(reply: Reply, prompt_tokens: int) -> Reply:
+    if not reply.usage or not reply.usage.input_tokens:
+        said = text_size(reply.text + reply.reasoning) + sum(len(call.arguments) for call in reply.calls)
+        reply.usage = Usage(prompt_tokens, int(said / BYTES_PER_TOKEN) + 1, estimated=True)
+    calls: dict[str, ToolCall] = {}
+    for call in () if reply.cut_short else reply.calls:
+        call_id = call.id if call.id and call.id not in calls else f"call_{os.urandom(8).hex()}"
+        calls[call_id] = replace(call, id=call_id)
+    reply.calls = tuple(calls.values())
+    return reply

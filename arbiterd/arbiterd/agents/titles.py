@@ -1,0 +1,38 @@
+"""Asks a model for a better title than the first words of the first message."""
+
+import asyncio
+import logging
+
+from arbiter_protocol.errors import ArbiterError
+from arbiterd.agents.seat import Seat, reach
+from arbiterd.providers.base import Prompt, Request, Sink
+
+log = logging.getLogger(__name__)
+
+_INSTRUCTIONS = "You give conversations a title of three to six words. Reply with the title alone."
+_SAMPLE_CHARS = 1000
+_SECONDS = 60
+_MOST_TOKENS = 300  # Reasoning counts against it too.
+_MOST_CHARS, _MOST_WORDS = 60, 10
+
+
+async def suggest_title(seat: Seat) -> str | None:
+    """None if the model fails, or answers with something that is no title."""
+    said = [each for each in seat.context.records[:20] if each.role != "tool" and each.text.strip()][:2]
+    sample = "\n\n".join(f"{each.role.title()}: {each.text[:_SAMPLE_CHARS]}" for each in said)
+    request = Request(
+        _INSTRUCTIONS, [Prompt(f"{sample}\n\nGive this conversation a title.")], (), _MOST_TOKENS
+    )
+    try:
+        async with asyncio.timeout(_SECONDS):
+            model = seat.model
+            if chosen := seat.services.config.settings.title_model:
+                model = await reach(seat.services, chosen, seat.scope.environment, Sink())
+            reply = await model.reply(request, Sink())
+    except (ArbiterError, TimeoutError) as error:
+        log.info("No title from the model: %s", error)
+        return None
+    line = reply.text.strip().partition("\n")[0].strip("#* ").removeprefix("Title:")
+    title = " ".join(line.split()).strip("\"'“”‘’*`. ")
+    usable = title.isprintable() and len(title) <= _MOST_CHARS and len(title.split()) <= _MOST_WORDS
+    return title if title and usable and not reply.cut_short else None

@@ -1,0 +1,45 @@
+"""Who is calling, whichever way they came in."""
+
+import asyncio
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from arbiterd.conversations.audience import Subscriber
+
+
+@dataclass(eq=False)
+class Caller:
+    """`link` takes events; without one, a caller cannot subscribe. `unattended` work waits for a missing key."""
+
+    tenant_id: int
+    name: str
+    link: Subscriber | None = None
+    environment: Mapping[str, str] | None = None
+    unattended: bool = False
+    origin: str = "tui"  # Of the conversations that it creates.
+    attached: set[int] = field(default_factory=set)
+    gone: bool = False
+    pid: int | None = None
+
+    @property
+    def who(self) -> str:
+        return f"{self.name} (pid {self.pid})" if self.pid else self.name
+
+
+class Clients:
+    """The callers that are connected to the socket."""
+
+    def __init__(self) -> None:
+        self.connected: set[Caller] = set()
+        self._arrived = asyncio.Event()
+
+    def all(self) -> list[Mapping[str, str]]:
+        return [caller.environment for caller in self.connected if caller.environment]
+
+    def arrived(self) -> None:
+        """A key may have come, with a client's environment or into the credentials file."""
+        self._arrived.set()
+        self._arrived = asyncio.Event()
+
+    async def arrival(self) -> None:
+        await self._arrived.wait()

@@ -1,0 +1,1 @@
+"""Live conversations: their state, subscribers and the way to disk."""

@@ -1,0 +1,144 @@
+"""The conversations in memory: loaded on demand, and evicted when idle and over budget."""
+
+import asyncio
+from collections.abc import Callable
+from functools import partial
+
+from arbiter_protocol import events
+from arbiter_protocol.errors import ArbiterError, Code, not_found
+from arbiter_protocol.tasks import Tasks
+from arbiter_protocol.types import Conversation
+from arbiterd.agents.loop import Sender
+from arbiterd.agents.world import Services
+from arbiterd.conversations.live import Live, Surroundings
+from arbiterd.conversations.runner import Runner
+from arbiterd.store import erasing, forks, meta, turns
+from arbiterd.store.connection import Db
+from arbiterd.store.ledger import Ledger
+
+_SWEEP_SECONDS = 0.5
+_CARRY_SECONDS = 600  # A restart that took longer than this has failed, and nobody expects its turns.
+_ERASE_WAIT_SECONDS = 1.0
+_STOPPED = "The daemon stopped during this turn. Use /continue to go on."
+
+
+class Hub:
+    def __init__(self, around: Surroundings, services: Services, nobody: Callable[[int], Sender]) -> None:
+        self.loaded: dict[int, Runner] = {}  # Least recently used first.
+        self._around = around
+        self._store = around.store
+        self._services = services
+        self._nobody = nobody
+        self._loading: dict[int, asyncio.Task[ArbiterError | None]] = {}
+        self._sweep_due = False
+        self._tasks = Tasks()
+        self._store.writer.on_error = self._storage_changed
+
+    async def get(self, tenant_id: int, conversation_id: int) -> Runner:
+        """The conversation, which stays in memory at least until the caller next waits."""
+        while (runner := self.loaded.pop(conversation_id, None)) is None:
+            if conversation_id not in self._loading:
+                self._loading[conversation_id] = self._tasks.spawn("load", self._load(conversation_id))
+            if error := await asyncio.shield(self._loading[conversation_id]):
+                raise error
+        self.loaded[conversation_id] = runner
+        if runner.live.tenant_id != tenant_id:
+            raise not_found("conversation", conversation_id)
+        return runner
+
+    def announce(self, tenant_id: int, conversation: Conversation) -> Conversation:
+        self._around.watchers.announce(tenant_id, events.ConversationChanged(conversation))
+        return conversation
+
+    async def refresh(self, tenant_id: int, wanted: Callable[[Conversation], bool]) -> None:
+        """Have loaded conversations read their rows again, after a write that went past them."""
+        await asyncio.gather(*map(asyncio.shield, self._loading.values()))
+        lives = [each.live for each in self.loaded.values() if each.live.tenant_id == tenant_id]
+        commits = [live.commit(lambda ledger: None) for live in lives if wanted(live.conversation)]
+        await asyncio.gather(*commits, return_exceptions=True)
+
+    async def fork(self, tenant_id: int, conversation_id: int, before: int | None) -> Conversation:
+        progress = await self._store.write(forks.begin, tenant_id, conversation_id, before)
+        while progress.done is None:
+            progress = await self._store.write(forks.advance, tenant_id, progress)
+        return self.announce(tenant_id, progress.done)
+
+    async def purge(self, tenant_id: int, conversation_id: int) -> list[str]:
+        runner = await self.get(tenant_id, conversation_id)
+        with runner.held():
+            await runner.live.commit(Ledger.hold)
+            await runner.cancel()
+            copies = await self._store.write(erasing.begin, conversation_id)
+            await runner.close()
+        self.loaded.pop(conversation_id, None)
+        runner.live.feed.publish(events.Purged())
+        runner.live.feed.subscribers.clear()
+        self._around.watchers.announce(tenant_id, events.ConversationPurged(conversation_id))
+        await asyncio.wait([self._around.flusher.erase()], timeout=_ERASE_WAIT_SECONDS)
+        return copies
+
+    async def recover(self, now: int) -> None:
+        """Settle what the last daemon left: carry it on after a restart, and otherwise close it."""
+        restarted_at, unsettled, erase = await self._store.read(_left_over)
+        carry = now - restarted_at < _CARRY_SECONDS
+        settle = Ledger.carry_on if carry else partial(Ledger.abandon, why=_STOPPED)
+        if restarted_at:
+            self._store.writer.submit(partial(meta.clear, name="restarted_at"), insist=True)
+        for tenant_id, conversation_id in unsettled:
+            (await self.get(tenant_id, conversation_id)).live.commit(settle, insist=True)
+        if erase:
+            self._store.writer.submit(erasing.abandon_builds, insist=True)
+            self._around.flusher.erase()
+
+    async def stop(self, restart_at: int | None) -> None:
+        """End all work and hand everything to the writer. With `restart_at`, the next daemon carries on."""
+        self._around.stopping = True
+        await self._tasks.close()
+        await asyncio.gather(*(runner.close() for runner in self.loaded.values()))
+        if restart_at:
+            self._store.writer.submit(partial(meta.put, name="restarted_at", value=restart_at), insist=True)
+            return
+        for runner in self.loaded.values():
+            if runner.live.conversation.state != "idle" or runner.live.dirty:
+                runner.live.commit(partial(Ledger.abandon, why=_STOPPED), insist=True)
+
+    def sweep_soon(self) -> None:
+        if not self._sweep_due:
+            self._sweep_due = True
+            asyncio.get_running_loop().call_later(_SWEEP_SECONDS, self._sweep)
+
+    def _sweep(self) -> None:
+        self._sweep_due = False
+        idle = {key: runner.live.footprint() for key, runner in self.loaded.items() if not runner.pinned}
+        excess = sum(idle.values()) - self._services.config.settings.cache_mib * 1024 * 1024
+        for conversation_id, size in idle.items():
+            if excess <= 0:
+                break
+            excess -= size
+            del self.loaded[conversation_id]
+
+    async def _load(self, conversation_id: int) -> ArbiterError | None:
+        try:
+            found = await self._store.read(turns.load, conversation_id)
+        except ArbiterError as error:
+            return error
+        finally:
+            del self._loading[conversation_id]
+        if found is None:
+            return not_found("conversation", conversation_id)
+        if self._around.stopping:
+            return ArbiterError(Code.STOPPING, "The daemon is stopping.")
+        tenant_id, state = found
+        state.storage_error = self._store.writer.error
+        live = Live(self._around, tenant_id, state)
+        self.loaded[conversation_id] = Runner(live, self._services, self._nobody(tenant_id), self.sweep_soon)
+        self.sweep_soon()
+        return None
+
+    def _storage_changed(self, error: str | None) -> None:
+        for runner in self.loaded.values():
+            runner.live.feed.publish(events.StorageChanged(error))
+
+
+def _left_over(db: Db) -> tuple[int, list[tuple[int, int]], bool]:
+    return meta.get(db, "restarted_at"), turns.unsettled(db), erasing.is_due(db)

@@ -1,0 +1,227 @@
+"""A conversation in memory. Changes go to disk through a ledger first, and are published once they are there."""
+
+import asyncio
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TypeVar
+
+from arbiter_protocol import events, limits, reducer
+from arbiter_protocol.events import Snapshot
+from arbiter_protocol.methods.conversations import EntryPage
+from arbiter_protocol.types import Approval, ContextUse, Conversation, Decision, Stream, StreamKind
+from arbiterd.agents.context import Context
+from arbiterd.agents.world import Verdict
+from arbiterd.conversations.audience import Subscriber, Watchers
+from arbiterd.conversations.feed import Feed
+from arbiterd.conversations.flusher import Flusher
+from arbiterd.records import Assignment, Record, weight
+from arbiterd.store import entries, partials, turns
+from arbiterd.store.connection import Db, Job
+from arbiterd.store.ledger import Happening, Ledger
+from arbiterd.store.store import Store
+
+T = TypeVar("T")
+
+_BASE_BYTES = 20_000
+_ENTRY_BYTES = 600
+
+
+@dataclass
+class Surroundings:
+    """What all conversations share. No turn starts once `stopping` is set."""
+
+    store: Store
+    flusher: Flusher
+    watchers: Watchers
+    stopping: bool = False
+
+
+class Live:
+    def __init__(self, around: Surroundings, tenant_id: int, state: Snapshot) -> None:
+        self.id = state.conversation_id
+        self.tenant_id = tenant_id
+        self.feed = Feed(state)
+        self.on_assignment: Callable[[Assignment], None] = lambda assignment: None
+        self._around = around
+        self._writes = 0
+        self._draft_dirty = False
+        self._unsaved: dict[tuple[StreamKind, str, str], list[str]] = {}
+        self._contexts: dict[str, Context] = {}
+        self._arrivals: list[list[Record]] = []  # What was added while each context was being read.
+        self._verdicts: dict[int, asyncio.Future[Verdict]] = {}
+
+    @property
+    def conversation(self) -> Conversation:
+        return self.feed.state.conversation
+
+    @property
+    def dirty(self) -> bool:
+        return bool(self._writes or self._draft_dirty or self._unsaved)
+
+    def footprint(self) -> int:
+        """About how much memory it holds."""
+        tail = sum(weight(each) + _ENTRY_BYTES for each in self.feed.state.entries)
+        return _BASE_BYTES + tail + sum(context.footprint() for context in self._contexts.values())
+
+    # The way to disk
+
+    def commit(
+        self, change: Callable[[Ledger], T], *, insist: bool = False, first: Callable[[T], None] | None = None
+    ) -> asyncio.Future[T]:
+        """Make a change. `first` hears its result before any subscriber does. See `Writer.submit`."""
+        happened: list[Happening] = []
+
+        def job(db: Db) -> T:
+            ledger = Ledger(db, self.tenant_id, self.id, may_start=not self._around.stopping)
+            result = change(ledger)
+            happened[:] = ledger.close()
+            return result
+
+        def then(result: T) -> None:
+            if first:
+                first(result)
+            for each in happened:
+                self._apply(each)
+
+        return self._submit(job, then, insist)
+
+    def flush(self) -> None:
+        if self._unsaved:
+            streams = [Stream(*key, _saved_part(key[0], pieces)) for key, pieces in self._unsaved.items()]
+            self._unsaved = {}
+            self._submit(lambda db: partials.save(db, self.id, streams), None, insist=True)
+        if self._draft_dirty:
+            self._draft_dirty, draft = False, self.feed.state.draft
+            self._around.flusher.forget(self)
+            self._submit(lambda db: turns.save_draft(db, self.id, draft), None, insist=True)
+
+    def _submit(self, job: Job[T], then: Callable[[T], None] | None, insist: bool) -> asyncio.Future[T]:
+        self._writes += 1
+        return self._around.store.writer.submit(job, then, insist=insist, settled=self._written)
+
+    def _written(self) -> None:
+        self._writes -= 1
+
+    def _apply(self, happening: Happening) -> None:
+        match happening:
+            case Record():
+                if context := self._contexts.get(happening.agent):
+                    context.add(happening)
+                for arrivals in self._arrivals:
+                    arrivals.append(happening)
+                self.feed.publish(events.EntryAdded(happening.clip()))
+            case Assignment():
+                self.on_assignment(happening)
+            case events.Updated():
+                if happening.conversation != self.conversation:
+                    self.feed.publish(happening)
+                    self._around.watchers.announce(
+                        self.tenant_id, events.ConversationChanged(self.conversation)
+                    )
+            case _:
+                self.feed.publish(happening)
+
+    # For clients
+
+    async def before_tail(self, tail: int) -> EntryPage | None:
+        """What a snapshot of `tail` entries needs besides those in memory. Holds until the caller next waits."""
+        while self.feed.state.more and tail > len(held := self.feed.state.entries):
+            older = await self._around.store.read(
+                entries.history, self.id, tail - len(held), before=held[0].id
+            )
+            if self.feed.state.entries[0] is held[0]:
+                return older
+        return None
+
+    def detach(self, subscriber: Subscriber) -> None:
+        self.feed.subscribers.pop(subscriber, None)
+        self.flush()
+
+    def set_draft(self, text: str) -> None:
+        if text != self.feed.state.draft:
+            self._draft_dirty = True
+            self._around.flusher.eventually(self)
+            self.feed.publish(events.DraftChanged(text))
+
+    async def answer(self, approval_id: int, decision: Decision, always: bool, by: str) -> None:
+        def deliver(_: None) -> None:
+            if (waiting := self._verdicts.get(approval_id)) and not waiting.done():
+                waiting.set_result(Verdict(decision == "allow", always, by))
+
+        await self.commit(lambda ledger: ledger.decide(approval_id, decision, by), first=deliver)
+
+    # For the turn: this is `agents.world.Thread`.
+
+    async def context(self, agent: str) -> Context:
+        if agent not in self._contexts:
+            arrivals: list[Record] = []
+            self._arrivals.append(arrivals)
+            try:
+                read = await self._around.store.read(lambda db: Context(entries.in_view(db, self.id, agent)))
+            finally:
+                self._arrivals = [each for each in self._arrivals if each is not arrivals]
+            for each in arrivals:
+                if each.agent == agent:
+                    read.add(each)
+            self._contexts.setdefault(agent, read)
+        return self._contexts[agent]
+
+    async def append(
+        self, entry: Record, use: ContextUse | None = None, completes: int | None = None
+    ) -> None:
+        def change(ledger: Ledger) -> None:
+            ledger.append(entry)
+            if use:
+                ledger.measure(entry.agent, use)
+            if completes is not None:
+                ledger.finish(completes, "complete")
+
+        if reducer.ends_streams(entry):
+            self._drop_unsaved(entry.agent, entry.call_id or "")
+        await self.commit(change, insist=True)
+
+    async def take_steering(self, agent: str) -> None:
+        if any(each.mode == "steer" and not each.held for each in self.feed.state.queue):
+            await self.commit(lambda ledger: ledger.take_steering(agent), insist=True)
+
+    async def start_tool(self, agent: str, call_id: str) -> None:
+        started = Stream("output", agent, call_id, "")
+        await self._submit(lambda db: partials.save(db, self.id, [started]), None, insist=True)
+        self.feed.publish(events.Progress("output", agent, call_id, ""))
+
+    async def ask(self, approval: Approval) -> Verdict:
+        verdict: asyncio.Future[Verdict] = asyncio.get_running_loop().create_future()
+        try:
+            await self.commit(
+                lambda ledger: ledger.ask(approval),
+                insist=True,
+                first=lambda approval_id: self._verdicts.update({approval_id: verdict}),
+            )
+            return await verdict
+        finally:
+            self._verdicts = {key: each for key, each in self._verdicts.items() if each is not verdict}
+
+    def stream(self, kind: StreamKind, agent: str, call_id: str, text: str) -> None:
+        self._unsaved.setdefault((kind, agent, call_id), []).append(text)
+        self._around.flusher.soon(self)
+        if kind == "text" and self.feed.is_reply(agent):
+            self.feed.publish(events.Delta(text))
+        else:
+            self.feed.publish(events.Progress(kind, agent, call_id, _saved_part(kind, [text])))
+
+    def retract(self, agent: str) -> None:
+        self._drop_unsaved(agent, "")
+        self._submit(lambda db: partials.discard(db, self.id, agent, ""), None, insist=True)
+        self.feed.retract(agent)
+
+    def activity(self, text: str | None) -> None:
+        if text != self.feed.state.activity:
+            self.feed.publish(events.Activity(text))
+
+    def _drop_unsaved(self, agent: str, call_id: str) -> None:
+        self._unsaved = {key: pieces for key, pieces in self._unsaved.items() if key[1:] != (agent, call_id)}
+
+
+def _saved_part(kind: StreamKind, pieces: list[str]) -> str:
+    text = "".join(pieces)
+    return text[-limits.LIVE_OUTPUT_CHARS :] if kind == "output" else text

@@ -1,0 +1,166 @@
+"""Runs one conversation's turns, one at a time, and the work that follows them."""
+
+import asyncio
+import contextlib
+import logging
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+
+from arbiter_protocol.errors import ArbiterError
+from arbiter_protocol.tasks import Tasks
+from arbiter_protocol.types import Mode, Status
+from arbiterd.agents.compaction import Compactor
+from arbiterd.agents.loop import Paused, Sender, Turn
+from arbiterd.agents.seat import Seat
+from arbiterd.agents.titles import suggest_title
+from arbiterd.agents.world import Services
+from arbiterd.conversations.live import Live
+from arbiterd.records import Assignment, TurnOptions, record
+from arbiterd.store import entries
+from arbiterd.store.ledger import Ledger
+
+log = logging.getLogger(__name__)
+
+
+class Runner:
+    def __init__(self, live: Live, services: Services, nobody: Sender, on_idle: Callable[[], None]) -> None:
+        """`nobody` stands in for the sender of a turn that an earlier daemon accepted."""
+        self.live = live
+        live.on_assignment = self._start
+        self._services = services
+        self._nobody = nobody
+        self._on_idle = on_idle
+        self._senders: dict[int, Sender] = {}
+        self._current: tuple[int, asyncio.Task[None]] | None = None
+        self._compactors: dict[str, Compactor] = {}
+        self._tasks = Tasks()
+        self._holds = 0
+        self._titling = self._closed = False
+
+    @property
+    def pinned(self) -> bool:
+        live = self.live
+        return bool(self._tasks or self._holds or live.dirty or live.feed.subscribers or live.feed.state.turn)
+
+    @contextlib.contextmanager
+    def held(self) -> Iterator[None]:
+        """Keep the conversation in memory across a wait."""
+        self._holds += 1
+        try:
+            yield
+        finally:
+            self._holds -= 1
+
+    async def send(
+        self,
+        sender: Sender,
+        agent: str,
+        text: str,
+        options: TurnOptions,
+        mode: Mode,
+        key: str | None,
+        files: dict[str, bytes],
+    ) -> int:
+        def change(ledger: Ledger) -> int:
+            if files:
+                entries.add_files(ledger.db, ledger.id, files)
+            return ledger.send(agent, text, options, mode, key)
+
+        def accepted(turn_id: int) -> None:
+            self._remember(sender, [turn_id])
+            if (draft := self.live.feed.state.draft) and text.startswith(draft.strip()):
+                self.live.set_draft("")
+                self.live.flush()
+
+        return await self.live.commit(change, first=accepted)
+
+    async def proceed(self, sender: Sender) -> int:
+        going = await self.live.commit(Ledger.proceed, first=lambda ids: self._remember(sender, ids))
+        return going[0]
+
+    async def cancel(self, turn_id: int | None = None) -> None:
+        """Stop the running turn, or withdraw queued input. Returns once the turn's end is queued for disk."""
+        if turn_id is not None and not self._runs(turn_id):
+            await self.live.commit(lambda ledger: ledger.withdraw(turn_id))
+        if self._current and (turn_id is None or self._runs(turn_id)):
+            task = self._current[1]
+            if not task.cancelling():  # A second cancel would cut its clean-up short.
+                task.cancel()
+            await asyncio.wait([task])
+
+    async def seat(self, sender: Sender, agent: str) -> Seat:
+        """An agent as its next turn would find it."""
+        return await self._turn(Assignment(0, agent, TurnOptions()), sender).seat(agent)
+
+    async def reset(self, agent: str) -> None:
+        self.compactor(agent).cancel()
+        await self.live.commit(
+            lambda ledger: ledger.reset(record(agent, "reset", f"Cleared what {agent} sees."))
+        )
+
+    def compactor(self, agent: str) -> Compactor:
+        if agent not in self._compactors:
+            self._compactors[agent] = Compactor(self._tasks)
+        return self._compactors[agent]
+
+    async def close(self) -> None:
+        """Stop all work, and leave a running turn as it stands on disk."""
+        self._closed = True
+        await self._tasks.close()
+        self.live.flush()
+
+    def _runs(self, turn_id: int) -> bool:
+        return self._current is not None and self._current[0] == turn_id
+
+    def _remember(self, sender: Sender, turn_ids: Iterable[int]) -> None:
+        self._senders.update(dict.fromkeys(turn_ids, sender))
+
+    def _turn(self, assignment: Assignment, sender: Sender) -> Turn:
+        return Turn(self._services, self.live, self.compactor, assignment, sender)
+
+    def _start(self, assignment: Assignment) -> None:
+        sender = self._senders.get(assignment.turn_id, self._nobody)
+        waiting = {each.turn_id for each in self.live.feed.state.queue}
+        self._senders = {turn_id: each for turn_id, each in self._senders.items() if turn_id in waiting}
+        if self._closed:
+            return
+        task = self._tasks.spawn(f"turn {assignment.turn_id}", self._run(self._turn(assignment, sender)))
+        task.add_done_callback(partial(self._ended, assignment.turn_id))
+        self._current = (assignment.turn_id, task)
+
+    async def _run(self, turn: Turn) -> None:
+        turn_id = turn.assignment.turn_id
+        try:
+            seat = await turn.run()
+        except Paused as pause:
+            self._finish(turn_id, "interrupted", str(pause), pause=True)
+        except ArbiterError as error:
+            self._finish(turn_id, "failed", error.message)
+        except Exception:
+            log.exception("Turn %d failed", turn_id)
+            self._finish(
+                turn_id, "failed", "The daemon met a fault of its own; `arbiterctl logs` has the details."
+            )
+        else:
+            if (
+                not (self.live.conversation.titled or self._titling)
+                and self._services.config.settings.auto_title
+            ):
+                self._titling = True
+                self._tasks.spawn("title", self._title(seat))
+
+    def _ended(self, turn_id: int, task: asyncio.Task[None]) -> None:
+        # Here rather than in `_run`, which never starts if it is cancelled at once.
+        if task.cancelled() and not self._closed:
+            self._finish(turn_id, "interrupted", None)
+        if self._runs(turn_id):
+            self._current = None
+        self._on_idle()
+
+    def _finish(self, turn_id: int, status: Status, error: str | None, pause: bool = False) -> None:
+        self.live.flush()
+        self.live.commit(lambda ledger: ledger.finish(turn_id, status, error, pause=pause), insist=True)
+
+    async def _title(self, seat: Seat) -> None:
+        title = await suggest_title(seat)
+        await self.live.commit(lambda ledger: ledger.suggest_title(title), insist=True)

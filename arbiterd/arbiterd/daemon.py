@@ -1,0 +1,99 @@
+"""The daemon's parts, put together. Every way in ends in `Daemon.call`."""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable, Mapping
+from functools import partial
+from typing import Any, TypeVar
+
+from arbiter_protocol import events
+from arbiter_protocol.errors import ArbiterError, Code
+from arbiter_protocol.method import Method
+from arbiterd.agents.definitions import Roster
+from arbiterd.agents.loop import Sender
+from arbiterd.agents.world import Services
+from arbiterd.callers import Caller, Clients
+from arbiterd.conversations.audience import Watchers, notification
+from arbiterd.conversations.flusher import Flusher
+from arbiterd.conversations.hub import Hub
+from arbiterd.conversations.live import Surroundings
+from arbiterd.conversations.runner import Runner
+from arbiterd.conversations.views import Views
+from arbiterd.providers.models import Models
+from arbiterd.settings.config import Config
+from arbiterd.store.store import Store
+from arbiterd.tools.toolbox import Toolbox
+
+R = TypeVar("R")
+Handler = Callable[["Daemon", Caller, Any], Awaitable[Any]]
+
+
+class Daemon:
+    def __init__(self, config: Config, store: Store, owner_id: int, handlers: Mapping[str, Handler]) -> None:
+        self.config = config
+        self.store = store
+        self.owner_id = owner_id
+        self.started = time.monotonic()
+        self.clients = Clients()
+        self.watchers = Watchers()
+        self.roster = Roster(config.home)
+        self.models = Models(config)
+        self.toolbox = Toolbox(config, store, self.models)
+        self.flusher = Flusher(store, config.tuning.autosave_seconds)
+        self.views = Views(store, config.home)
+        self.hub = Hub(
+            Surroundings(store, self.flusher, self.watchers),
+            Services(config, self.roster, self.models, self.toolbox, self.clients),
+            nobody=lambda tenant_id: self.sender(Caller(tenant_id, "the daemon", unattended=True)),
+        )
+        self.stop_asked = asyncio.Event()
+        self.restarting = False
+        self._handlers = handlers
+
+    async def start(self) -> None:
+        await self.hub.recover(int(time.time()))
+
+    def ask_to_stop(self, restart: bool = False) -> None:
+        if not self.stop_asked.is_set():
+            self.restarting = restart
+            self.stop_asked.set()
+
+    async def stop(self) -> None:
+        """End all work and flush. Raises if something could not be saved."""
+        stopping = events.Stopping(self.restarting)
+        for caller in self.clients.connected:
+            if caller.link:
+                caller.link.notify(stopping, notification(stopping))
+        try:
+            await self.hub.stop(int(time.time()) if self.restarting else None)
+            await self.flusher.close()
+            await self.flusher.flush_all()
+        finally:
+            await self.toolbox.close()
+            await self.models.close()
+
+    async def call(self, caller: Caller, params: Method[R]) -> R:
+        if self.stop_asked.is_set() and not params.rpc_name.startswith("daemon."):
+            raise ArbiterError(Code.STOPPING, "The daemon is stopping.")
+        result: R = await self._handlers[params.rpc_name](self, caller, params)
+        return result
+
+    async def conversation(self, caller: Caller, conversation_id: int) -> Runner:
+        return await self.hub.get(caller.tenant_id, conversation_id)
+
+    def sender(self, caller: Caller) -> Sender:
+        agent = Caller(caller.tenant_id, "agent", environment=caller.environment)
+        owner = caller.tenant_id == self.owner_id
+        return Sender(owner, partial(self.call, agent), caller.environment, caller.unattended)
+
+    def leave(self, caller: Caller) -> None:
+        """End a caller's subscriptions and claims. Its turns go on."""
+        caller.gone = True
+        self.clients.connected.discard(caller)
+        self.views.release(caller)
+        if caller.link:
+            self.watchers.discard(caller.tenant_id, caller.link)
+            for runner in filter(None, map(self.hub.loaded.get, caller.attached)):
+                runner.live.detach(caller.link)
+        self.flusher.flush_inputs()
+        self.hub.sweep_soon()

@@ -1,0 +1,69 @@
+"""One daemon per home: the lock, and the socket that only the lock's holder may replace."""
+
+import contextlib
+import fcntl
+import os
+import socket
+import stat
+import time
+from collections.abc import Iterator
+
+from arbiter_protocol import limits, paths
+from arbiter_protocol.errors import ArbiterError, Code
+
+_TRIES = 10  # A client holds the lock for an instant when it looks for a daemon.
+
+
+@contextlib.contextmanager
+def locked() -> Iterator[None]:
+    """The lock is on the folder itself, so deleting a file cannot let a second daemon in."""
+    os.makedirs(paths.home(), mode=0o700, exist_ok=True)
+    folder = os.open(paths.home(), os.O_RDONLY)
+    try:
+        if not any(_take(folder) for _ in range(_TRIES)):
+            raise ArbiterError(Code.CONFLICT, f"A daemon already runs on {paths.home()} (pid {_holder()}).")
+        os.chmod(paths.home(), 0o700)
+        with open(
+            os.open(paths.pid_path(), os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "wb", buffering=0
+        ) as file:
+            file.write(b"%d\n" % os.getpid())
+        yield
+    finally:
+        os.close(folder)
+
+
+def _take(folder: int) -> bool:
+    try:
+        fcntl.flock(folder, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        time.sleep(0.01)
+        return False
+    return True
+
+
+def _holder() -> str:
+    try:
+        with open(paths.pid_path(), encoding="ascii") as file:
+            return file.read().strip()
+    except OSError:
+        return "unknown"
+
+
+@contextlib.contextmanager
+def listening() -> Iterator[socket.socket]:
+    """Clients may connect from here on; their requests wait until the daemon is up."""
+    path = paths.socket_path()
+    if os.path.lexists(path):
+        with socket.socket(socket.AF_UNIX) as probe:
+            if not stat.S_ISSOCK(os.lstat(path).st_mode) or probe.connect_ex(path) == 0:
+                raise ArbiterError(Code.CONFLICT, f"{path} is in use. Set ARBITER_SOCKET to another path.")
+        os.unlink(path)
+    with socket.socket(socket.AF_UNIX) as listener:
+        listener.bind(path)
+        try:
+            os.chmod(path, 0o600)  # Nobody can connect before `listen`.
+            listener.listen(limits.CONNECTIONS)
+            yield listener
+        finally:
+            with contextlib.suppress(FileNotFoundError):
+                os.unlink(path)

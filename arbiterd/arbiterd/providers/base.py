@@ -1,0 +1,150 @@
+"""What a model is asked and what it answers, in no provider's format.
+
+A request's items start with a prompt, never have two prompts in a row, and end with a prompt or with a round
+that has results. Every call has its result, a valid and unique id, and a JSON object for arguments.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from enum import Enum, auto
+from typing import Any, Protocol
+
+from arbiter_protocol.errors import ArbiterError, Code
+from arbiter_protocol.types import ToolCall, Usage
+from arbiterd.records import Native
+
+
+@dataclass(slots=True, frozen=True)
+class Image:
+    media_type: str
+    data: bytes
+
+
+@dataclass(slots=True, frozen=True)
+class Result:
+    call: ToolCall
+    text: str
+    failed: bool = False
+
+
+@dataclass(slots=True, kw_only=True)
+class _Item:
+    position: int = 0  # Of the record that it came from.
+    size: int = 0  # About how many bytes of text it amounts to.
+    wire_key: str = field(default="", compare=False)
+    wire: bytes = field(default=b"", compare=False)
+
+
+@dataclass(slots=True)
+class Prompt(_Item):
+    """A user's message. Its text is never blank."""
+
+    text: str
+    images: tuple[Image, ...] = ()
+
+
+@dataclass(slots=True)
+class Round(_Item):
+    """A reply, with the result of each of its calls. It has results, or text that is not blank.
+
+    `rebased` means that history before it has changed since, which voids state signed over that history.
+    """
+
+    text: str
+    results: tuple[Result, ...] = ()
+    reasoning: str = ""
+    native: Native | None = None
+    rebased: bool = False
+
+
+Item = Prompt | Round
+
+
+def encoded(items: Sequence[Item], key: str, encode: Callable[[Item], bytes]) -> list[bytes]:
+    """Each item in a provider's format. An item is encoded once for as long as `key` stays the same."""
+    for item in [item for item in items if item.wire_key != key]:
+        item.wire, item.wire_key = encode(item), key
+    return [item.wire for item in items]
+
+
+@dataclass(slots=True, frozen=True)
+class ToolSpec:
+    name: str
+    description: str
+    parameters: dict[str, Any]
+
+
+@dataclass(slots=True, frozen=True)
+class Request:
+    instructions: str
+    items: Sequence[Item]
+    tools: tuple[ToolSpec, ...] = ()
+    max_tokens: int | None = None
+    temperature: float | None = None
+
+
+@dataclass(slots=True)
+class Reply:
+    """`cut_short` says why the model stopped before it was done, if it did."""
+
+    text: str = ""
+    reasoning: str = ""
+    calls: tuple[ToolCall, ...] = ()
+    usage: Usage | None = None
+    native: Native | None = None
+    cut_short: str | None = None
+
+
+class Sink:
+    """Hears a reply as it streams. This one ignores it."""
+
+    def text(self, more: str) -> None: ...
+
+    def reasoning(self, more: str) -> None: ...
+
+    def retract(self) -> None:
+        """Take back everything streamed so far: the request is about to be tried again."""
+
+    def activity(self, text: str | None) -> None:
+        """What is being waited for, or None once that is over."""
+
+    async def notice(self, text: str) -> None:
+        """Something that the user should find in the transcript."""
+
+
+class Fault(Enum):
+    TRANSIENT = auto()  # The same request may work later.
+    OVERFLOW = auto()  # The request is too long.
+    NATIVE_REFUSED = auto()  # Stored reasoning state was refused.
+    NO_KEY = auto()
+    FINAL = auto()
+
+
+class ModelError(ArbiterError):
+    """The message says what the user can do. `window` is the true window, if an overflow revealed it."""
+
+    def __init__(
+        self, fault: Fault, message: str, *, retry_after: float | None = None, window: int | None = None
+    ) -> None:
+        super().__init__(Code.MODEL, message)
+        self.fault = fault
+        self.retry_after = retry_after
+        self.window = window
+
+
+class Model(Protocol):
+    """A model that is ready to be asked."""
+
+    @property
+    def id(self) -> str: ...
+
+    @property
+    def window(self) -> int | None:
+        """Its context window in tokens, if known."""
+
+    @property
+    def takes_tools(self) -> bool:
+        """False once it is known that it cannot call tools. `reply` then leaves them out."""
+
+    async def reply(self, request: Request, sink: Sink) -> Reply:
+        """Stream one reply. Transient faults are retried here."""

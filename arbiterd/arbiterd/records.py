@@ -1,0 +1,94 @@
+"""Entries and turns as the daemon holds them: what clients see, and what only models need."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from msgspec import Struct
+from msgspec.structs import astuple, replace
+
+from arbiter_protocol import limits
+from arbiter_protocol.types import Attachment, Entry
+
+
+class Native(Struct, omit_defaults=True):
+    """State that only `provider` can read, such as signed reasoning. Its adapter defines `data`."""
+
+    provider: str
+    model: str
+    data: Any
+
+
+class Record(Entry, omit_defaults=True):
+    """An entry in full. Records refer to each other by `position`, which a fork or an export keeps."""
+
+    position: int = 0
+    native: Native | None = None
+    briefing: str = ""  # Sent to the model ahead of a prompt or summary.
+    steered: bool = False  # A prompt that joined a running turn.
+    model_chars: int = 0  # tool: how much of it a model sees. trim: the same, for earlier results.
+    first_kept: int = 0  # summary, trim: the first position that it leaves alone.
+    pinned: tuple[int, ...] = ()  # summary: earlier prompts that stay word for word.
+    drops_native: bool = False  # notice: earlier provider state was refused and is not sent again.
+    files: dict[str, bytes] | None = None  # The attachments' bytes by hash. Stored apart.
+
+    def whole(self) -> Entry:
+        return Entry(*astuple(self)[:_PUBLIC_FIELDS])
+
+    def clip(self) -> Entry:
+        entry, most = self.whole(), limits.CLIP_CHARS
+        if weight(entry) <= most:
+            return entry
+        share = most // (len(entry.tool_calls) or 1)
+        clipped = replace(
+            entry,
+            text=entry.text[:most],
+            reasoning=entry.reasoning[:most],
+            diff=entry.diff[:most],
+            tool_calls=tuple(replace(call, arguments=call.arguments[:share]) for call in entry.tool_calls),
+        )
+        clipped.clipped = weight(clipped) < weight(entry)
+        return clipped
+
+
+_PUBLIC_FIELDS = len(Entry.__struct_fields__)
+
+
+def record(agent: str, role: str, text: str, **fields: Any) -> Record:
+    """A record that is not stored yet, so has no id."""
+    return Record(0, agent, role, text, fields.pop("status", "complete"), **fields)
+
+
+def weight(entry: Entry) -> int:
+    """The characters that an entry holds."""
+    size = len(entry.text) + len(entry.reasoning) + len(entry.diff)
+    return size + sum(len(call.arguments) for call in entry.tool_calls) if entry.tool_calls else size
+
+
+def page(entries: Iterable[Entry], limit: int) -> tuple[list[Entry], bool]:
+    """The first entries that fit one page, and whether any were left over."""
+    taken: list[Entry] = []
+    room = limits.PAGE_CHARS
+    for entry in entries:
+        room -= weight(entry)
+        if len(taken) == limit or (taken and room < 0):
+            return taken, True
+        taken.append(entry)
+    return taken, False
+
+
+class TurnOptions(Struct, omit_defaults=True):
+    """What a sender asked of one turn."""
+
+    model: str | None = None
+    allow: tuple[str, ...] = ()
+    max_cost: float | None = None
+    attachments: tuple[Attachment, ...] = ()
+
+
+class Assignment(Struct):
+    """A turn to run. `carried` means that an earlier daemon began it."""
+
+    turn_id: int
+    agent: str
+    options: TurnOptions
+    carried: bool = False

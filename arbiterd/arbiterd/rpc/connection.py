@@ -1,0 +1,146 @@
+"""One client on the socket.
+
+A client that reads slowly holds up only itself: its requests wait, and once more events are waiting for it
+than the outbox holds it is disconnected. It then reconnects and takes a fresh snapshot.
+"""
+
+import asyncio
+import logging
+import os
+import socket
+import struct
+import sys
+from collections import deque
+from typing import cast
+
+from arbiter_protocol import limits
+from arbiter_protocol.errors import Code
+from arbiter_protocol.events import Event, HomeEvent, Snapshot
+from arbiter_protocol.framing import Lines
+from arbiter_protocol.tasks import Tasks
+from arbiterd.callers import Caller
+from arbiterd.daemon import Daemon
+from arbiterd.rpc.dispatch import Methods, dispatch, error_reply
+
+log = logging.getLogger(__name__)
+
+_TOO_LONG = error_reply(Code.LIMIT, f"A request line holds at most {limits.REQUEST_BYTES // limits.MIB} MiB.")
+_TOO_MANY = error_reply(Code.LIMIT, f"The daemon takes at most {limits.CONNECTIONS} connections.")
+
+
+def _peer(connection: socket.socket) -> tuple[int | None, int]:
+    """The pid and uid at the other end."""
+    if sys.platform == "linux":
+        pid, uid, _ = struct.unpack("iII", connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12))
+        return pid, uid
+    return None, struct.unpack_from("II", connection.getsockopt(0, socket.LOCAL_PEERCRED, 76))[1]
+
+
+class Connection(asyncio.Protocol):
+    def __init__(self, daemon: Daemon, methods: Methods, tasks: Tasks) -> None:
+        self._daemon = daemon
+        self._methods = methods
+        self._tasks = tasks
+        self._loop = asyncio.get_running_loop()
+        self._caller = Caller(daemon.owner_id, "a client", link=self)
+        self._lines = Lines(limits.REQUEST_BYTES)
+        self._waiting: deque[bytes | None] = deque()
+        self._running = self._running_bytes = 0
+        self._outbox: list[bytes] = []
+        self._unread_events = 0  # Bytes of events sent since the client last kept up.
+        self._stalled = self._paused = self._ended = False
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        self._transport = cast(asyncio.Transport, transport)
+        pid, uid = _peer(transport.get_extra_info("socket"))
+        if uid != os.getuid():
+            log.warning("Refused a connection from user %d", uid)
+            self._transport.abort()
+        elif len(self._daemon.clients.connected) >= limits.CONNECTIONS:
+            self._transport.write(_TOO_MANY + b"\n")
+            self._transport.close()
+        else:
+            self._caller.pid = pid
+            self._daemon.clients.connected.add(self._caller)
+
+    def connection_lost(self, error: Exception | None) -> None:
+        self._stalled = False
+        self._daemon.leave(self._caller)
+        self._advance()
+
+    def data_received(self, data: bytes) -> None:
+        self._waiting += self._lines.feed(data)
+        self._advance()
+
+    def eof_received(self) -> bool:
+        """The client has no more to say, but may be waiting for its replies."""
+        self._ended = True
+        self.data_received(b"\n")
+        return True
+
+    def pause_writing(self) -> None:
+        self._stalled = True
+
+    def resume_writing(self) -> None:
+        self._stalled, self._unread_events = False, 0
+        self._advance()
+
+    def notify(self, event: Event | HomeEvent, line: bytes) -> None:
+        if self._stalled and self._unread_events > limits.OUTBOX_BYTES:
+            if not self._transport.is_closing():
+                log.warning("Disconnected %s, which had stopped reading", self._caller.who)
+                self._transport.abort()
+            return
+        if self._stalled:
+            self._unread_events = min(
+                self._unread_events, self._transport.get_write_buffer_size() + limits.MIB
+            )
+            self._unread_events += min(len(line), limits.MIB) if isinstance(event, Snapshot) else len(line)
+        self._send(line)
+
+    def close(self) -> None:
+        self._write()
+        self._transport.close()
+
+    def _advance(self) -> None:
+        while self._waiting and not self._stalled and self._has_room():
+            line = self._waiting.popleft()
+            if line is None:
+                self._send(_TOO_LONG + b"\n")
+            elif line and not line.isspace():
+                self._running += 1
+                self._running_bytes += len(line)
+                self._tasks.spawn("request", self._serve(line))
+        if self._transport.is_closing():
+            return
+        if self._ended:
+            if not self._running and not self._waiting:
+                self.close()
+        elif self._paused != bool(self._waiting):
+            self._paused = not self._paused
+            (self._transport.pause_reading if self._paused else self._transport.resume_reading)()
+
+    def _has_room(self) -> bool:
+        return self._running < limits.CONCURRENT_REQUESTS and self._running_bytes < limits.REQUEST_BYTES
+
+    async def _serve(self, line: bytes) -> None:
+        try:
+            if reply := await dispatch(self._methods, self._caller, line):
+                self._send(reply + b"\n")
+        finally:
+            self._running -= 1
+            self._running_bytes -= len(line)
+            if self._waiting or self._ended:
+                self._write()
+                self._loop.call_soon(self._advance)
+
+    def _send(self, line: bytes) -> None:
+        """Lines sent in one pass of the event loop leave in one write."""
+        if not self._outbox:
+            self._loop.call_soon(self._write)
+        self._outbox.append(line)
+
+    def _write(self) -> None:
+        lines, self._outbox = self._outbox, []
+        if lines and not self._transport.is_closing():
+            self._transport.write(b"".join(lines))

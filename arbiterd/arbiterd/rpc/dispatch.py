@@ -1,0 +1,104 @@
+"""From a line of JSON-RPC to its reply, through jsonrpcserver."""
+
+import asyncio
+import inspect
+import logging
+from collections.abc import Awaitable, Callable, Mapping
+from typing import Any
+
+import msgspec
+import orjson
+from jsonrpcserver import Error, Result, Success
+from jsonrpcserver.async_dispatcher import dispatch_request
+from jsonrpcserver.dispatcher import create_request, to_response
+from jsonrpcserver.response import to_serializable_one
+
+from arbiter_protocol import framing, limits
+from arbiter_protocol.errors import ArbiterError, Code, invalid
+from arbiter_protocol.method import Method, all_methods
+
+log = logging.getLogger(__name__)
+
+Methods = Mapping[str, Callable[..., Awaitable[Result]]]
+_encode = msgspec.json.Encoder().encode
+
+
+def error_reply(code: Code, message: str, request_id: object = None) -> bytes:
+    return orjson.dumps({"jsonrpc": "2.0", "error": {"code": code, "message": message}, "id": request_id})
+
+
+_INVALID = error_reply(Code.INVALID_REQUEST, "Invalid Request")
+
+
+async def dispatch(methods: Methods, context: object, line: bytes) -> bytes | None:
+    """The reply to a request or a batch; None if only notifications were sent."""
+    try:
+        request = framing.loads(line)
+    except ValueError:
+        return error_reply(Code.PARSE_ERROR, "Parse error")
+    if not isinstance(request, list) or not request:
+        return await _dispatch_one(methods, context, request)
+    if len(request) > limits.BATCH_ITEMS:
+        return error_reply(Code.LIMIT, f"A batch holds at most {limits.BATCH_ITEMS} requests.")
+    # Item by item, since jsonrpcserver fails a whole batch for one bad item.
+    replies, room = [], limits.BATCH_REPLY_BYTES
+    for item in request:
+        if reply := await _dispatch_one(methods, context, item, refuse=room < 0):
+            replies.append(reply)
+            room -= len(reply)
+    return b"[%s]" % b",".join(replies) if replies else None
+
+
+async def _dispatch_one(methods: Methods, context: Any, item: Any, refuse: bool = False) -> bytes | None:
+    if not _well_formed(item):
+        return _INVALID
+    if refuse:
+        reply = error_reply(
+            Code.LIMIT, "Not run: the batch's replies passed their size limit.", item.get("id")
+        )
+    elif item["method"] not in methods:
+        reply = error_reply(Code.METHOD_NOT_FOUND, "Method not found", item.get("id"))
+    else:
+        request, result = await dispatch_request(methods, context, create_request(item))  # type: ignore[arg-type]
+        reply = orjson.dumps(to_serializable_one(to_response(request, result))) if "id" in item else b""
+    return reply if "id" in item else None
+
+
+def _well_formed(item: Any) -> bool:
+    return (
+        isinstance(item, dict)
+        and item.get("jsonrpc") == "2.0"
+        and isinstance(item.get("method"), str)
+        and isinstance(item.get("params", {}), dict | list)
+        and type(item.get("id")) in (int, str, float, type(None))
+    )
+
+
+def protocol_methods(call: Callable[[Any, Method[Any]], Awaitable[Any]]) -> Methods:
+    """Each declared method, as jsonrpcserver wants it."""
+
+    async def serve(params: type[Method[Any]], caller: Any, positional: object, named: object) -> Result:
+        try:
+            if positional:
+                raise invalid("Params must be named: send an object, not an array.")
+            try:
+                checked = msgspec.convert(named, params)
+            except (msgspec.ValidationError, RecursionError) as error:
+                raise invalid(f"Invalid params: {error}") from None
+            return Success(orjson.Fragment(_encode(await call(caller, checked))))
+        except ArbiterError as error:
+            return Error(error.code, error.message, *([] if error.data is None else [error.data]))
+        except asyncio.CancelledError:
+            return Error(Code.STOPPING, "The daemon stopped before it could answer.")
+        except Exception:  # jsonrpcserver would send the exception's text to the client.
+            log.exception("%s failed", params.rpc_name)
+            return Error(Code.INTERNAL, "Internal error; the daemon's log has the details.")
+
+    def bound(params: type[Method[Any]]) -> Callable[..., Awaitable[Result]]:
+        def method(_caller: Any, /, *positional: object, **named: object) -> Awaitable[Result]:
+            return serve(params, _caller, positional, named)
+
+        vars(method)["__signature__"] = inspect.signature(method)  # Or it is worked out anew for each call.
+        return method
+
+    return {name: bound(params) for name, params in all_methods().items()}

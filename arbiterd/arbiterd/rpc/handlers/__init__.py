@@ -1,0 +1,1 @@
+"""A handler for each method. Every module here is loaded."""

@@ -1,0 +1,185 @@
+"""Conversations and their history."""
+
+import os
+from collections.abc import Callable
+from typing import Concatenate, ParamSpec, TypeVar
+
+from msgspec import UNSET
+
+from arbiter_protocol import limits
+from arbiter_protocol.errors import ArbiterError, Code, invalid
+from arbiter_protocol.methods import conversations as m
+from arbiter_protocol.types import Conversation, Empty, Entry
+from arbiterd.callers import Caller
+from arbiterd.daemon import Daemon
+from arbiterd.rpc.registry import handles, link_of
+from arbiterd.store import conversations, entries, folders, search
+from arbiterd.store.connection import Db
+from arbiterd.store.ledger import Ledger
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+def owned(
+    db: Db,
+    caller: Caller,
+    conversation_id: int,
+    job: Callable[Concatenate[Db, int, P], T],
+    *args: P.args,
+    **kwargs: P.kwargs,
+) -> T:
+    """Run a job on a conversation, if it is the caller's."""
+    conversations.require(db, caller.tenant_id, conversation_id)
+    return job(db, conversation_id, *args, **kwargs)
+
+
+def workspace(cwd: str | None) -> str:
+    if cwd and (not os.path.isabs(cwd) or "\0" in cwd):
+        raise invalid(f"`cwd` must be an absolute path, not {cwd!r}.")
+    return cwd or ""
+
+
+@handles(m.Create)
+async def create(daemon: Daemon, caller: Caller, params: m.Create) -> Conversation:
+    daemon.roster.get(params.agent)
+    created = await daemon.store.write(
+        conversations.create,
+        caller.tenant_id,
+        title=" ".join((params.title or "").split()),
+        cwd=workspace(params.cwd),
+        folder_id=params.folder_id,
+        origin=caller.origin,
+        agent=params.agent,
+        model=params.model,
+    )
+    return daemon.hub.announce(caller.tenant_id, created)
+
+
+@handles(m.Get)
+async def get(daemon: Daemon, caller: Caller, params: m.Get) -> Conversation:
+    return await daemon.store.read(lambda db: owned(db, caller, params.conversation_id, conversations.get))
+
+
+@handles(m.List)
+async def list_(daemon: Daemon, caller: Caller, params: m.List) -> m.ConversationPage:
+    return await daemon.store.read(conversations.list_page, caller.tenant_id, params)
+
+
+@handles(m.Update)
+async def update(daemon: Daemon, caller: Caller, params: m.Update) -> Conversation:
+    columns: dict[str, object] = {}
+    if params.title is not UNSET:
+        if not params.title.strip():
+            raise invalid("A title cannot be blank.")
+        columns |= {"title": " ".join(params.title.split()), "titled": True}
+    if params.cwd is not UNSET:
+        columns["cwd"] = workspace(params.cwd)
+    if params.archived is not UNSET:
+        columns["archived"] = params.archived
+
+    def change(ledger: Ledger) -> Conversation:
+        if params.folder_id is not UNSET:
+            folders.require(ledger.db, caller.tenant_id, params.folder_id)
+            conversations.update(ledger.db, ledger.id, folder_id=params.folder_id or 0)
+        if params.model is not UNSET:
+            conversations.update_thread(ledger.db, ledger.id, model=params.model)
+        conversations.update(ledger.db, ledger.id, **columns)
+        return conversations.get(ledger.db, ledger.id)
+
+    return await (await daemon.conversation(caller, params.conversation_id)).live.commit(change)
+
+
+@handles(m.Attach)
+async def attach(daemon: Daemon, caller: Caller, params: m.Attach) -> Empty:
+    runner = await daemon.conversation(caller, params.conversation_id)
+    with runner.held():
+        older = await runner.live.before_tail(params.tail)
+    runner.live.feed.subscribe(link_of(caller), params.tail, older)
+    caller.attached.add(params.conversation_id)
+    return Empty()
+
+
+@handles(m.Detach)
+async def detach(daemon: Daemon, caller: Caller, params: m.Detach) -> Empty:
+    (await daemon.conversation(caller, params.conversation_id)).live.detach(link_of(caller))
+    caller.attached.discard(params.conversation_id)
+    daemon.hub.sweep_soon()
+    await daemon.store.drained()
+    return Empty()
+
+
+@handles(m.MarkSeen)
+async def mark_seen(daemon: Daemon, caller: Caller, params: m.MarkSeen) -> Empty:
+    live = (await daemon.conversation(caller, params.conversation_id)).live
+    if live.conversation.unseen:
+        await live.commit(lambda ledger: conversations.update_thread(ledger.db, ledger.id, unseen=False))
+    return Empty()
+
+
+@handles(m.History)
+async def history(daemon: Daemon, caller: Caller, params: m.History) -> m.EntryPage:
+    def read(db: Db, conversation_id: int) -> m.EntryPage:
+        return entries.history(
+            db, conversation_id, params.limit, agent=params.agent, before=params.before, after=params.after
+        )
+
+    return await daemon.store.read(lambda db: owned(db, caller, params.conversation_id, read))
+
+
+@handles(m.GetEntry)
+async def get_entry(daemon: Daemon, caller: Caller, params: m.GetEntry) -> Entry:
+    found = await daemon.store.read(
+        lambda db: owned(db, caller, params.conversation_id, entries.get, params.entry_id)
+    )
+    return found.whole()
+
+
+@handles(m.GetAttachment)
+async def get_attachment(daemon: Daemon, caller: Caller, params: m.GetAttachment) -> m.Content:
+    return m.Content(
+        await daemon.store.read(
+            lambda db: owned(db, caller, params.conversation_id, entries.file, params.sha256)
+        )
+    )
+
+
+@handles(m.Search)
+async def search_(daemon: Daemon, caller: Caller, params: m.Search) -> m.Hits:
+    await daemon.flusher.index()
+    return m.Hits(await daemon.store.scan(search.search, caller.tenant_id, params))
+
+
+@handles(m.Fork)
+async def fork(daemon: Daemon, caller: Caller, params: m.Fork) -> Conversation:
+    return await daemon.hub.fork(caller.tenant_id, params.conversation_id, params.before)
+
+
+@handles(m.Delete)
+async def delete(daemon: Daemon, caller: Caller, params: m.Delete) -> Empty:
+    runner = await daemon.conversation(caller, params.conversation_id)
+    await runner.live.commit(lambda ledger: ledger.trash(True))
+    await runner.cancel()
+    await daemon.store.drained()
+    return Empty()
+
+
+@handles(m.Restore)
+async def restore(daemon: Daemon, caller: Caller, params: m.Restore) -> Empty:
+    await (await daemon.conversation(caller, params.conversation_id)).live.commit(
+        lambda ledger: ledger.trash(False)
+    )
+    return Empty()
+
+
+@handles(m.Purge)
+async def purge(daemon: Daemon, caller: Caller, params: m.Purge) -> m.Remains:
+    return m.Remains(await daemon.hub.purge(caller.tenant_id, params.conversation_id))
+
+
+@handles(m.SetDraft)
+async def set_draft(daemon: Daemon, caller: Caller, params: m.SetDraft) -> Empty:
+    if len(params.text) > limits.DRAFT_CHARS:
+        raise ArbiterError(Code.LIMIT, f"A saved draft holds at most {limits.DRAFT_CHARS:,} characters.")
+    (await daemon.conversation(caller, params.conversation_id)).live.set_draft(params.text)
+    return Empty()

@@ -1,0 +1,95 @@
+"""The daemon itself."""
+
+import asyncio
+import os
+import resource
+import time
+from pathlib import Path
+from typing import Any
+
+from arbiter_protocol import __version__, paths
+from arbiter_protocol.methods import daemon as m
+from arbiter_protocol.types import Empty
+from arbiterd.callers import Caller
+from arbiterd.daemon import Daemon
+from arbiterd.rpc.registry import handles, link_of
+from arbiterd.store import meta
+
+
+@handles(m.Hello)
+async def hello(daemon: Daemon, caller: Caller, params: m.Hello) -> m.Greeting:
+    caller.name, caller.environment = params.client, params.environment
+    daemon.clients.arrived()
+    return m.Greeting(__version__, os.getpid())
+
+
+@handles(m.Ping)
+async def ping(daemon: Daemon, caller: Caller, params: m.Ping) -> Empty:
+    return Empty()
+
+
+@handles(m.GetStatus)
+async def status(daemon: Daemon, caller: Caller, params: m.GetStatus) -> m.DaemonStatus:
+    lives, writer = [runner.live for runner in daemon.hub.loaded.values()], daemon.store.writer
+    return m.DaemonStatus(
+        version=__version__,
+        pid=os.getpid(),
+        socket=paths.socket_path(),
+        clients=len(daemon.clients.connected),
+        dirty=sum(live.dirty for live in lives),
+        home=str(daemon.config.home),
+        uptime=round(time.monotonic() - daemon.started, 1),
+        loaded=len(lives),
+        running=sum(live.feed.state.turn is not None for live in lives),
+        tasks=len(asyncio.all_tasks()),
+        last_flush=None if writer.last_commit is None else int(writer.last_commit),
+        write_error=writer.error,
+        memory_bytes=_resident_bytes(),
+        database_bytes=daemon.store.size(),
+    )
+
+
+def _resident_bytes() -> int:
+    try:
+        return int(Path("/proc/self/statm").read_bytes().split()[1]) * resource.getpagesize()
+    except FileNotFoundError:  # macOS has only the peak.
+        return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+
+
+@handles(m.Flush)
+async def flush(daemon: Daemon, caller: Caller, params: m.Flush) -> m.Flushed:
+    dirty = sum(runner.live.dirty for runner in daemon.hub.loaded.values())
+    await daemon.flusher.flush_all()
+    return m.Flushed(dirty)
+
+
+@handles(m.Stop)
+async def stop(daemon: Daemon, caller: Caller, params: m.Stop) -> Empty:
+    daemon.ask_to_stop(params.restart)
+    return Empty()
+
+
+@handles(m.Reload)
+async def reload(daemon: Daemon, caller: Caller, params: m.Reload) -> Empty:
+    daemon.config.current()
+    daemon.clients.arrived()
+    return Empty()
+
+
+@handles(m.Discover)
+async def discover(daemon: Daemon, caller: Caller, params: m.Discover) -> dict[str, Any]:
+    from arbiter_protocol.openrpc import document
+
+    return await asyncio.to_thread(document)
+
+
+@handles(m.Watch)
+async def watch(daemon: Daemon, caller: Caller, params: m.Watch) -> Empty:
+    daemon.watchers.add(caller.tenant_id, link_of(caller))
+    return Empty()
+
+
+@handles(m.TakeNotices)
+async def take_notices(daemon: Daemon, caller: Caller, params: m.TakeNotices) -> m.Notices:
+    waiting = await daemon.store.read(meta.notices)
+    return m.Notices(waiting and await daemon.store.write(meta.take_notices))

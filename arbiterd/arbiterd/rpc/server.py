@@ -1,0 +1,32 @@
+"""Serves JSON-RPC on a listening Unix socket."""
+
+import asyncio
+import contextlib
+import socket
+from collections.abc import AsyncIterator
+
+from arbiter_protocol import limits
+from arbiter_protocol.tasks import Tasks
+from arbiterd.daemon import Daemon
+from arbiterd.rpc.connection import Connection
+from arbiterd.rpc.dispatch import protocol_methods
+
+
+@contextlib.asynccontextmanager
+async def serve_socket(daemon: Daemon, listener: socket.socket) -> AsyncIterator[None]:
+    methods, tasks = protocol_methods(daemon.call), Tasks()
+    server = await asyncio.get_running_loop().create_unix_server(  # type: ignore[call-arg]
+        lambda: Connection(daemon, methods, tasks),
+        sock=listener,
+        backlog=limits.CONNECTIONS,
+        cleanup_socket=False,  # The file may be systemd's.
+    )
+    try:
+        yield
+    finally:
+        server.close()
+        await tasks.close()
+        for caller in tuple(daemon.clients.connected):
+            if isinstance(caller.link, Connection):
+                caller.link.close()
+        await asyncio.sleep(0)  # The last replies leave on the loop's next pass.

@@ -1,0 +1,27 @@
+"""Opens the database and the ways in, and closes them in the right order."""
+
+import contextlib
+import socket
+from collections.abc import AsyncIterator
+
+from arbiterd.daemon import Daemon
+from arbiterd.rpc.registry import all_handlers
+from arbiterd.rpc.server import serve_socket
+from arbiterd.settings.config import Config
+from arbiterd.store import tenants
+from arbiterd.store.connection import MEMORY
+from arbiterd.store.store import Store
+
+
+@contextlib.asynccontextmanager
+async def serving(config: Config, listener: socket.socket, database: str | None) -> AsyncIterator[Daemon]:
+    database = database or config.settings.database
+    async with contextlib.AsyncExitStack() as stack:
+        store = await Store.open(database if database == MEMORY else str(config.home / database))
+        stack.push_async_callback(store.close)
+        owner_id = await store.read(tenants.owner) or await store.write(tenants.ensure_owner)
+        daemon = Daemon(config, store, owner_id, all_handlers())
+        await daemon.start()
+        await stack.enter_async_context(serve_socket(daemon, listener))
+        stack.push_async_callback(daemon.stop)  # First, so that clients hear how their turns ended.
+        yield daemon

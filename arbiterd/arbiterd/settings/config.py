@@ -1,0 +1,97 @@
+"""Reads `config.toml`, and says what is wrong with it."""
+
+import os
+import re
+import tomllib
+from pathlib import Path
+from typing import Annotated, Any, TypeVar
+
+import msgspec
+from msgspec import Meta
+
+from arbiter_protocol.errors import ArbiterError, Code
+from arbiterd.settings.environment import tuning
+from arbiterd.settings.http import HttpSettings
+from arbiterd.settings.local import LocalSettings
+from arbiterd.settings.providers import ProviderSettings
+from arbiterd.settings.section import Section
+from arbiterd.settings.tools import ToolSettings
+
+ModelId = Annotated[str, Meta(pattern="^[^/]+/.")]
+S = TypeVar("S", bound=Section)
+
+
+class Settings(Section, frozen=True):
+    model: ModelId | None = None
+    title_model: ModelId | None = None
+    auto_title: bool = True
+    database: str = "tenants.db"
+    cache_mib: Annotated[int, Meta(ge=0)] = 64
+    providers: dict[str, ProviderSettings] = {}
+    aliases: dict[str, str] = {}
+    local: LocalSettings = LocalSettings()
+    tools: ToolSettings = ToolSettings()
+    http: HttpSettings = HttpSettings()
+    keys: dict[str, str | list[str]] = {}  # Read by the terminal client.
+
+
+class Config:
+    """The settings in force. `settings` is the last version of the file that had no mistake."""
+
+    def __init__(self, home: Path) -> None:
+        self.home = home
+        self.path = home / "config.toml"
+        self.tuning = tuning(os.environ)
+        self.settings = Settings()
+        self._stamp: tuple[int, ...] | None = None
+        self.current()
+
+    def current(self) -> Settings:
+        """The file as it is now. Costs one `stat` while it is unchanged."""
+        try:
+            status = self.path.stat()
+            stamp = (status.st_ino, status.st_mtime_ns, status.st_size)
+            if stamp != self._stamp:
+                self.settings = _parse(self.path.read_text(encoding="utf-8-sig"))
+                self._stamp = stamp
+        except FileNotFoundError:
+            self.settings, self._stamp = Settings(), None
+        except (OSError, ValueError) as error:
+            raise ArbiterError(Code.SETTINGS, f"{self.path}: {error}") from None
+        return self.settings
+
+
+_FIXES = {
+    "model": 'Write it as PROVIDER/MODEL, such as "ollama/qwen3".',
+    "title_model": 'Write it as PROVIDER/MODEL, such as "ollama/qwen3".',
+    "api": 'Use "chat", "responses", "anthropic" or "ollama".',
+    "base_url": 'Write a whole address, such as "http://127.0.0.1:8000/v1".',
+    "listen": 'Write it as "HOST:PORT", such as "127.0.0.1:8080".',
+}
+
+
+def _parse(text: str) -> Settings:
+    try:
+        table = tomllib.loads(text)
+    except tomllib.TOMLDecodeError as error:
+        raise ValueError(
+            f'{error}. Each line is `[table]` or `key = value`, with text in "quotes".'
+        ) from None
+    if isinstance(providers := table.get("providers"), dict):
+        for name, provider in providers.items():  # One by one, since msgspec's paths leave out a dict's keys.
+            _convert(provider, ProviderSettings, f"providers.{name}.")
+    return _convert(table, Settings, "")
+
+
+def _convert(table: Any, section: type[S], prefix: str) -> S:
+    try:
+        return msgspec.convert(table, section)
+    except msgspec.ValidationError as error:
+        problem, _, at = str(error).partition(" - at `$.")
+        key = at.rstrip("`")
+        if unknown := re.fullmatch("Object contains unknown field `(.*)`", problem):
+            known = type(getattr(section(), key, section())).__struct_fields__
+            name = f"{prefix}{key}.{unknown[1]}" if key else prefix + unknown[1]
+            raise ValueError(f"`{name}` is not a setting. The keys there are: {', '.join(known)}.") from None
+        fix = _FIXES.get(key.rpartition(".")[2], "Correct the value, or remove the line for the default.")
+        raise ValueError(f"`{(prefix + key).rstrip('.')}`: {problem}. {fix}") from None

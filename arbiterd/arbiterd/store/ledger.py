@@ -1,0 +1,317 @@
+"""Every durable change to one conversation.
+
+A ledger lives for one write job. It decides from the database alone, so changes are ordered by the writer and
+cannot race. It lists what happened; once that is on disk, the live conversation tells its subscribers.
+
+    queued ──▶ running ──▶ complete, interrupted or failed
+     │  ▲
+     ▼  │ turn.continue
+     held   (after a crash, a stop, a pause or a move to the trash)
+
+At most one turn of a conversation runs, along with the steering input that has joined it.
+"""
+
+import time
+
+import msgspec
+from msgspec.structs import replace
+
+from arbiter_protocol import events, limits, reducer
+from arbiter_protocol.errors import ArbiterError, Code
+from arbiter_protocol.events import Event
+from arbiter_protocol.types import UNTITLED, Approval, ContextUse, Mode, Status
+from arbiterd.records import Assignment, Record, TurnOptions, record
+from arbiterd.store import conversations, entries, partials, turns
+from arbiterd.store.briefing import briefing
+from arbiterd.store.connection import Db
+from arbiterd.store.turns import OPEN
+
+Happening = Event | Record | Assignment
+_options = msgspec.json.Decoder(TurnOptions).decode
+
+
+def _conflict(message: str) -> ArbiterError:
+    return ArbiterError(Code.CONFLICT, message)
+
+
+class Ledger:
+    def __init__(self, db: Db, tenant_id: int, conversation_id: int, may_start: bool = True) -> None:
+        conversations.require(db, tenant_id, conversation_id)
+        self.db = db
+        self.id = conversation_id
+        self.tenant_id = tenant_id
+        self._may_start = may_start
+        self._happened: list[Happening] = []
+        self._queue_changed = False
+
+    def close(self) -> list[Happening]:
+        """What happened, led by the conversation's row as it now is."""
+        self.db.execute(
+            f"""UPDATE threads SET state = CASE
+                    WHEN EXISTS (SELECT 1 FROM approvals WHERE conversation_id = ?1 AND decision IS NULL)
+                        THEN 'approval'
+                    WHEN EXISTS (SELECT 1 FROM {OPEN} AND conversation_id = ?1 AND state != 'held') THEN 'running'
+                    WHEN paused OR EXISTS (SELECT 1 FROM {OPEN} AND conversation_id = ?1) THEN 'paused'
+                    ELSE 'idle' END
+                WHERE conversation_id = ?1""",
+            (self.id,),
+        )
+        first: list[Happening] = [events.Updated(conversations.get(self.db, self.id))]
+        if self._queue_changed:
+            first.append(events.QueueChanged(turns.queue(self.db, self.id)))
+        return first + self._happened
+
+    # Entries
+
+    def append(self, *records: Record) -> None:
+        for each in records:
+            if reducer.ends_streams(each):
+                partials.discard(self.db, self.id, each.agent, each.call_id or "")
+        if records:
+            briefed = [self._briefed(each) if each.role in ("user", "summary") else each for each in records]
+            self._happened += entries.append(self.db, self.id, briefed, conversations.rank_now())
+
+    def reset(self, marker: Record) -> None:
+        if "running" in self._open().values():
+            raise _conflict("A turn is running. Cancel it, or wait, before a reset.")
+        self.append(marker)
+        self.measure(marker.agent, None)
+
+    def _briefed(self, entry: Record) -> Record:
+        return replace(entry, briefing=briefing(self.db, self.tenant_id, self.id, entry.agent))
+
+    def measure(self, agent: str, use: ContextUse | None) -> None:
+        [(stored,)] = self.db.execute(
+            """UPDATE threads SET context_json = json_patch(context_json, ?) WHERE conversation_id = ?
+               RETURNING context_json""",
+            (msgspec.json.encode({agent: use}).decode(), self.id),
+        )
+        self._happened.append(events.ContextChanged(msgspec.json.decode(stored, type=dict[str, ContextUse])))
+
+    # Input
+
+    def send(
+        self, agent: str, text: str, options: TurnOptions, mode: Mode = "queue", key: str | None = None
+    ) -> int:
+        if key is not None:
+            query = "SELECT id FROM turns WHERE conversation_id = ? AND key = ?"
+            for (first,) in self.db.execute(query, (self.id, key)):
+                return int(first)
+        self._require_listed()
+        states = self._open()
+        if len(states) > limits.QUEUE_DEPTH:
+            raise ArbiterError(
+                Code.LIMIT, f"{limits.QUEUE_DEPTH} inputs are queued already; wait, or remove some."
+            )
+        at_once = self._may_start and all(state == "held" for state in states.values())
+        turn_id = self._insert(agent, options, "" if at_once else text, mode, key, at_once)
+        if at_once:
+            self._begin(Assignment(turn_id, agent, options), text)
+        return turn_id
+
+    def edit(self, turn_id: int, text: str | None, mode: Mode | None) -> None:
+        if turns.get(self.db, self.id, turn_id).state not in ("queued", "held"):
+            raise _conflict(f"Turn {turn_id} has left the queue.")
+        query = "UPDATE turns SET text = coalesce(?, text), mode = coalesce(?, mode) WHERE id = ?"
+        self.db.execute(query, (text, mode, turn_id))
+        self._queue_changed = True
+
+    def withdraw(self, turn_id: int) -> None:
+        """Take input out of the queue, if it is still there."""
+        if turns.get(self.db, self.id, turn_id).state in ("queued", "held"):
+            self._end(turn_id, "interrupted", "Withdrawn from the queue.")
+            self._queue_changed = True
+
+    def take_steering(self, agent: str) -> None:
+        """Let the steering input for this agent join its running turn."""
+        query = f"SELECT id, text, options FROM {OPEN} AND conversation_id = ? AND agent = ?"
+        waiting = self.db.execute(
+            f"{query} AND state = 'queued' AND mode = 'steer' ORDER BY id", (self.id, agent)
+        )
+        for turn_id, text, options in waiting.fetchall():
+            self.db.execute(
+                "UPDATE turns SET state = 'running', mode = 'joined', text = '' WHERE id = ?", (turn_id,)
+            )
+            self._prompt(Assignment(turn_id, agent, _options(options)), text, steered=True)
+            self._queue_changed = True
+
+    def proceed(self) -> list[int]:
+        """Go on with paused work, then with held input. With neither, go on from the last reply."""
+        self._require_listed()
+        states = self._open()
+        going = [turn_id for turn_id, state in states.items() if state == "held"]
+        self._move_queue("held", "queued")
+        if "running" in states.values():
+            if not going:
+                raise _conflict("A turn is running, and no input is held.")
+            return going
+        [(paused,)] = self.db.execute("SELECT paused FROM threads WHERE conversation_id = ?", (self.id,))
+        if paused or not going:
+            going.insert(0, self._resume())
+        self.start_next()
+        return going
+
+    def _resume(self) -> int:
+        said = (each for each in entries.walk(self.db, self.id) if each.role == "user" and not each.depth)
+        if (last := next(said, None)) is None:
+            raise _conflict("There is nothing to continue.")
+        row = self.db.execute("SELECT options FROM turns WHERE id = ?", (last.turn_id,)).fetchone()
+        options = replace(_options(row[0]), attachments=()) if row else TurnOptions()
+        turn_id = self._insert(last.agent, options, "", "queue", None, self._may_start)
+        if self._may_start:
+            self._begin(Assignment(turn_id, last.agent, options), "")
+        return turn_id
+
+    # Turns
+
+    def start_next(self) -> None:
+        if not self._may_start or "running" in (states := self._open()).values() or not states:
+            return
+        query = f"SELECT id, agent, options, text FROM {OPEN} AND conversation_id = ? AND state = 'queued'"
+        if row := self.db.execute(f"{query} ORDER BY mode != 'steer', id LIMIT 1", (self.id,)).fetchone():
+            self.db.execute("UPDATE turns SET state = 'running', text = '' WHERE id = ?", (row[0],))
+            self._queue_changed = True
+            self._begin(Assignment(row[0], row[1], _options(row[2])), row[3])
+
+    def finish(self, turn_id: int, status: Status, error: str | None = None, *, pause: bool = False) -> None:
+        """End a turn, unless it has ended, and start the next. A pause holds the queue instead."""
+        running = self._running()
+        if turn_id not in [each.turn_id for each in running]:
+            return
+        if status != "complete":
+            self._close_leftovers(running, status)
+        if error:
+            self.append(record(running[0].agent, "notice", error, status=status, turn_id=turn_id))
+        for each in running:
+            self._end(each.turn_id, status, error)
+        conversations.update_thread(self.db, self.id, unseen=True, paused=pause)
+        if pause:
+            self.hold()
+        self.start_next()
+
+    def hold(self) -> None:
+        self._move_queue("queued", "held")
+
+    def abandon(self, why: str) -> None:
+        """End whatever was running when the daemon stopped, and hold the queue."""
+        self.hold()
+        if running := self._running():
+            self.finish(running[0].turn_id, "interrupted", why)
+
+    def carry_on(self) -> None:
+        """Take up whatever was running when the daemon was restarted."""
+        if running := self._running():
+            turn = replace(running[0], carried=True)
+            self._close_leftovers(running, "interrupted", resuming=turn.agent)
+            self._happened += [events.TurnStarted(turn.turn_id, turn.agent), turn]
+        self.start_next()
+
+    # Approvals
+
+    def ask(self, approval: Approval) -> int:
+        [(approval_id,)] = self.db.execute(
+            "INSERT INTO approvals (conversation_id, request) VALUES (?, ?) RETURNING id",
+            (self.id, f"{approval.tool}: {approval.summary}"),
+        )
+        self._happened.append(
+            events.ApprovalAsked(replace(approval, id=approval_id, conversation_id=self.id))
+        )
+        return int(approval_id)
+
+    def decide(self, approval_id: int, decision: str, by: str) -> None:
+        [(earlier, who)] = self.db.execute(
+            "SELECT decision, decided_by FROM approvals WHERE id = ?", (approval_id,)
+        )
+        if earlier:
+            raise _conflict(f"Approval {approval_id} was already answered: {earlier}, by {who}.")
+        self.db.execute(
+            "UPDATE approvals SET decision = ?, decided_by = ? WHERE id = ?", (decision, by, approval_id)
+        )
+        self._happened.append(events.ApprovalSettled(approval_id, decision, by))
+
+    # The conversation
+
+    def trash(self, deleted: bool) -> None:
+        conversations.update(self.db, self.id, deleted_at=int(time.time()) if deleted else 0)
+        if deleted:
+            self.hold()
+
+    def suggest_title(self, title: str | None) -> None:
+        """Settle the title, unless the user has."""
+        query = "UPDATE conversations SET title = coalesce(?, title), titled = 1 WHERE id = ? AND NOT titled"
+        self.db.execute(query, (title, self.id))
+
+    def _require_listed(self) -> None:
+        [(shelf,)] = self.db.execute("SELECT shelf FROM threads WHERE conversation_id = ?", (self.id,))
+        if shelf:
+            raise _conflict(f"Conversation {self.id} is in the trash; restore it first.")
+
+    def _open(self) -> dict[int, str]:
+        return dict(
+            self.db.execute(f"SELECT id, state FROM {OPEN} AND conversation_id = ? ORDER BY id", (self.id,))
+        )
+
+    def _running(self) -> list[Assignment]:
+        """The running turn, then those that joined it."""
+        query = f"SELECT id, agent, options FROM {OPEN} AND conversation_id = ? AND state = 'running'"
+        rows = self.db.execute(f"{query} ORDER BY mode = 'joined', id", (self.id,))
+        return [Assignment(turn_id, agent, _options(options)) for turn_id, agent, options in rows]
+
+    def _insert(
+        self, agent: str, options: TurnOptions, text: str, mode: Mode, key: str | None, running: bool
+    ) -> int:
+        self._queue_changed |= not running
+        [(turn_id,)] = self.db.execute(
+            """INSERT INTO turns (conversation_id, key, agent, mode, state, options, text)
+               VALUES (?, ?, ?, ?, ?, ?, ?) RETURNING id""",
+            (
+                self.id,
+                key,
+                agent,
+                mode,
+                "running" if running else "queued",
+                msgspec.json.encode(options).decode(),
+                text,
+            ),
+        )
+        return int(turn_id)
+
+    def _begin(self, turn: Assignment, text: str) -> None:
+        self._happened.append(events.TurnStarted(turn.turn_id, turn.agent))
+        self.db.execute("UPDATE threads SET paused = 0 WHERE conversation_id = ? AND paused", (self.id,))
+        if text or turn.options.attachments:
+            self._prompt(turn, text)
+            self.db.execute(
+                "UPDATE conversations SET title = ? WHERE id = ? AND title = ? AND NOT titled",
+                (conversations.title_from(text), self.id, UNTITLED),
+            )
+        self._happened.append(turn)
+
+    def _prompt(self, turn: Assignment, text: str, steered: bool = False) -> None:
+        prompt = record(turn.agent, "user", text, turn_id=turn.turn_id, steered=steered)
+        prompt.attachments = turn.options.attachments
+        self.append(entries.with_files(self.db, self.id, prompt))
+
+    def _end(self, turn_id: int, status: Status, error: str | None) -> None:
+        self.db.execute(
+            "UPDATE turns SET state = ?, error = ?, text = '' WHERE id = ?", (status, error, turn_id)
+        )
+        self._happened.append(events.TurnFinished(turn_id, status, error))
+
+    def _move_queue(self, old: str, new: str) -> None:
+        waiting = f"SELECT id FROM {OPEN} AND conversation_id = ? AND state = ?"
+        if self.db.execute(
+            f"UPDATE turns SET state = ? WHERE id IN ({waiting})", (new, self.id, old)
+        ).rowcount:
+            self._queue_changed = True
+
+    def _close_leftovers(
+        self, running: list[Assignment], status: Status, resuming: str | None = None
+    ) -> None:
+        query = "SELECT id FROM approvals WHERE conversation_id = ? AND decision IS NULL"
+        for (approval_id,) in self.db.execute(query, (self.id,)).fetchall():
+            self.decide(approval_id, "withdrawn", "the end of its turn")
+        self.append(
+            *partials.leftovers(self.db, self.id, [each.turn_id for each in running], status, resuming)
+        )
+        self.db.execute("DELETE FROM partials WHERE conversation_id = ?", (self.id,))

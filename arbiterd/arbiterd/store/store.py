@@ -1,0 +1,107 @@
+"""The database as the rest of the daemon sees it: `read` and `write` a job."""
+
+import asyncio
+import os
+from collections.abc import Callable
+from functools import partial
+from typing import Concatenate, ParamSpec, TypeVar
+
+from arbiter_protocol.errors import ArbiterError, Code
+from arbiter_protocol.tasks import Tasks
+from arbiterd.store.connection import MEMORY, Connection, Db, Job, connect, is_storage_fault
+from arbiterd.store.opening import explain, open_for_writing
+from arbiterd.store.writer import Writer
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+_READERS = 4
+_SCANS = 2
+
+
+class Store:
+    def __init__(self, path: str, connection: Connection) -> None:
+        self.path = path
+        self.writer = Writer(connection, path)
+        self._connection = connection
+        self._readers: list[Connection] = []
+        self._idle: list[Connection] = []
+        self._read_slots = asyncio.Semaphore(_READERS)
+        self._scan_slots = asyncio.Semaphore(_SCANS)
+        self._tasks = Tasks()
+        self._tasks.spawn("writer", self.writer.run())
+
+    @classmethod
+    async def open(cls, path: str) -> "Store":
+        connection = Connection(partial(open_for_writing, path))
+        await connection
+        return cls(path, connection)
+
+    async def close(self) -> None:
+        await self._tasks.close()
+        for connection in (*self._readers, self._connection):
+            await connection.close()
+
+    def write(
+        self, job: Callable[Concatenate[Db, P], T], *args: P.args, **kwargs: P.kwargs
+    ) -> asyncio.Future[T]:
+        """Commit a job. It is on disk when the result arrives, and not applied at all if it raises.
+
+        Every other write waits behind it, so long work is split into jobs of a few milliseconds.
+        """
+        return self.writer.submit(lambda db: job(db, *args, **kwargs))
+
+    async def drained(self) -> None:
+        """Wait until everything queued so far is on disk, or raise if it cannot be."""
+        await self.write(lambda db: None)
+
+    async def read(self, job: Callable[Concatenate[Db, P], T], *args: P.args, **kwargs: P.kwargs) -> T:
+        """Run a job on one consistent state of the database."""
+
+        def consistently(db: Db) -> T:
+            db.execute("BEGIN")
+            try:
+                return job(db, *args, **kwargs)
+            finally:
+                db.rollback()
+
+        if self.path == MEMORY:
+            return await self._connection.run(consistently)
+        async with self._read_slots:
+            try:
+                return await self._on_a_reader(consistently)
+            except Exception as error:
+                if is_storage_fault(error):
+                    raise ArbiterError(Code.STORAGE, explain(self.path, error)) from error
+                raise
+
+    async def scan(self, job: Callable[Concatenate[Db, P], T], *args: P.args, **kwargs: P.kwargs) -> T:
+        """`read` for jobs that may take long. These never occupy every reader."""
+        async with self._scan_slots:
+            return await self.read(job, *args, **kwargs)
+
+    async def empty_log(self) -> bool:
+        """Move the write-ahead log into the database and cut it to nothing. False if a reader is in the way."""
+        [(busy, *_)] = await self._connection.execute_fetchall("PRAGMA wal_checkpoint(TRUNCATE)")
+        return not busy
+
+    def size(self) -> int:
+        return sum(os.path.getsize(path) for path in (self.path, f"{self.path}-wal") if os.path.exists(path))
+
+    async def _on_a_reader(self, job: Job[T]) -> T:
+        reader = self._idle.pop() if self._idle else await self._new_reader()
+        try:
+            return await reader.run(job)
+        finally:
+            self._idle.append(reader)
+
+    async def _new_reader(self) -> Connection:
+        def open_for_reading() -> Db:
+            db = connect(self.path)
+            db.execute("PRAGMA query_only = ON")
+            return db
+
+        reader = Connection(open_for_reading)
+        await reader
+        self._readers.append(reader)
+        return reader

@@ -1,0 +1,24 @@
+"""Tenants. The socket acts as the first one that is enabled, the owner."""
+
+import os
+import time
+
+from arbiterd.store.connection import Db
+
+
+def owner(db: Db) -> int | None:
+    [(tenant_id,)] = db.execute("SELECT min(id) FROM tenants WHERE NOT disabled")
+    return None if tenant_id is None else int(tenant_id)
+
+
+def create(db: Db, name: str) -> int:
+    """A tenant with no token: its hash is random, so none matches."""
+    [(tenant_id,)] = db.execute(
+        "INSERT INTO tenants (api_key_hash, name, created_at) VALUES (?, ?, ?) RETURNING id",
+        (os.urandom(32).hex(), name, int(time.time())),
+    )
+    return int(tenant_id)
+
+
+def ensure_owner(db: Db) -> int:
+    return owner(db) or create(db, "default")

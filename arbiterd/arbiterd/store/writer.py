@@ -1,0 +1,140 @@
+"""The one task that writes.
+
+Whatever is queued commits as one transaction, each job atomic on its own. A job may run more than once, since
+a failed transaction is tried again, so it changes nothing but the database.
+"""
+
+import asyncio
+import contextlib
+import logging
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, TypeVar
+
+from arbiter_protocol.errors import ArbiterError, Code
+from arbiterd.store import meta
+from arbiterd.store.connection import Connection, Db, Job, is_storage_fault
+from arbiterd.store.opening import explain
+
+T = TypeVar("T")
+log = logging.getLogger(__name__)
+
+_FIRST_RETRY, _LAST_RETRY = 0.1, 2.0
+
+
+@dataclass(slots=True)
+class _Queued:
+    job: Job[Any]
+    then: Callable[[Any], None] | None
+    settled: Callable[[], None] | None
+    insist: bool
+    future: asyncio.Future[Any]
+    result: Any = None
+    error: Exception | None = None
+
+
+class Writer:
+    def __init__(self, connection: Connection, path: str) -> None:
+        self.error: str | None = None
+        self.last_commit: float | None = None
+        self.on_error: Callable[[str | None], None] = lambda error: None
+        self._connection = connection
+        self._path = path
+        self._queue: list[_Queued] = []
+        self._wake = asyncio.Event()
+
+    def submit(
+        self,
+        job: Job[T],
+        then: Callable[[T], None] | None = None,
+        *,
+        insist: bool = False,
+        settled: Callable[[], None] | None = None,
+    ) -> asyncio.Future[T]:
+        """Queue a job. Once it is on disk `then` is called, in commit order, whether or not anyone waits.
+
+        If the disk fails, a job that insists stays queued until it works again. Any other fails.
+        `settled` is called when the job leaves the queue, either way.
+        """
+        future: asyncio.Future[T] = asyncio.get_running_loop().create_future()
+        self._queue.append(_Queued(job, then, settled, insist, future))
+        self._wake.set()
+        return future
+
+    async def run(self) -> None:
+        pause = _FIRST_RETRY
+        while True:
+            if self.error is None:
+                pause = _FIRST_RETRY
+                await self._wake.wait()
+            else:
+                with contextlib.suppress(TimeoutError):
+                    await asyncio.wait_for(self._wake.wait(), pause)
+                pause = min(pause * 2, _LAST_RETRY)
+            self._wake.clear()
+            batch, self._queue = self._queue, []
+            try:
+                await self._connection.run(partial(_commit, batch, self.error is not None))
+            except Exception as error:
+                self._failed(batch, explain(self._path, error))
+            else:
+                self._committed(batch)
+
+    def _committed(self, batch: list[_Queued]) -> None:
+        self.last_commit = time.time()
+        self._report(None)
+        for queued in batch:
+            if queued.error is None and queued.then:
+                try:
+                    queued.then(queued.result)
+                except Exception as error:
+                    log.exception("A saved change could not be applied")
+                    queued.error = error
+            _settle(queued)
+
+    def _failed(self, batch: list[_Queued], message: str) -> None:
+        self._report(message)
+        self._queue[:0] = [queued for queued in batch if queued.insist]
+        for queued in batch:
+            if not queued.insist:
+                queued.error = ArbiterError(Code.STORAGE, message)
+                _settle(queued)
+
+    def _report(self, error: str | None) -> None:
+        if error != self.error:
+            self.error = error
+            log.warning("%s", error or "Saving works again.")
+            self.on_error(error)
+
+
+def _settle(queued: _Queued) -> None:
+    if queued.settled:
+        queued.settled()
+    if queued.future.cancelled():
+        return
+    if queued.error is None:
+        queued.future.set_result(queued.result)
+    else:
+        queued.future.set_exception(queued.error)
+
+
+def _commit(batch: list[_Queued], probe: bool, db: Db) -> None:
+    db.execute("BEGIN IMMEDIATE")
+    try:
+        if probe:  # Only a real write shows that saving works again.
+            meta.put(db, "probed_at", time.time_ns())
+        for queued in batch:
+            db.execute("SAVEPOINT job")
+            try:
+                queued.result, queued.error = queued.job(db), None
+            except Exception as error:
+                if is_storage_fault(error):
+                    raise
+                queued.error = error
+                db.execute("ROLLBACK TO job")
+            db.execute("RELEASE job")
+        db.execute("COMMIT")
+    finally:
+        db.rollback()

@@ -1,0 +1,106 @@
+"""What a tool is. A call is first prepared, which changes nothing and says what to ask; then it is run."""
+
+import inspect
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, Protocol, TypeVar
+
+import msgspec
+from msgspec import Struct
+
+from arbiter_protocol.method import Method
+from arbiterd.providers.base import ToolSpec
+
+A = TypeVar("A", bound=Struct)
+R = TypeVar("R")
+
+
+class Invoke(Protocol):
+    def __call__(self, params: Method[R], /) -> Awaitable[R]: ...
+
+
+class ToolError(Exception):
+    """A failure that the model is told about, so that it can try something else."""
+
+
+@dataclass(frozen=True)
+class Scope:
+    """Where and for whom a tool runs. Only the `owner` tenant may touch the host."""
+
+    tenant_id: int
+    owner: bool
+    conversation_id: int
+    turn_id: int
+    agent: str
+    depth: int
+    workspace: str
+    environment: Mapping[str, str] | None  # The sender's, secrets included. None if there is no sender.
+    invoke: Invoke  # Calls any protocol method as this tenant.
+    delegate: Callable[[str, str], Awaitable[str]]
+    consult: Callable[[str], Awaitable[str]]
+
+
+@dataclass(frozen=True)
+class Ask:
+    """What a person is shown before the call may run. See `Approval`."""
+
+    summary: str
+    detail: str
+    syntax: str = "text"
+    warning: str | None = None
+    always: str | None = None
+
+
+@dataclass(frozen=True)
+class Outcome:
+    text: str
+    failed: bool = False
+    path: str | None = None
+    diff: str = ""
+
+
+@dataclass(frozen=True)
+class Action:
+    """A prepared call. `run` is handed a function that shows output live."""
+
+    run: Callable[[Callable[[str], None]], Awaitable[Outcome]]
+    ask: Ask | None = None
+
+
+@dataclass(frozen=True)
+class Tool:
+    """`family` is the capability that grants it. Calls to `concurrent` tools in one reply run together."""
+
+    spec: ToolSpec
+    family: str
+    prepare: Callable[[dict[str, Any], Scope], Awaitable[Action]]
+    concurrent: bool = False
+
+
+def tool(
+    name: str, arguments: type[A], *, family: str, concurrent: bool = False
+) -> Callable[[Callable[[A, Scope], Awaitable[Action]]], Tool]:
+    """Declare a tool. The docstring of `arguments` is what the model reads."""
+
+    def declare(prepare: Callable[[A, Scope], Awaitable[Action]]) -> Tool:
+        async def checked(given: dict[str, Any], scope: Scope) -> Action:
+            try:
+                parsed = msgspec.convert(given, arguments, strict=False)
+            except msgspec.ValidationError as error:
+                raise ToolError(f"Wrong arguments for {name}: {error}") from None
+            return await prepare(parsed, scope)
+
+        schema = msgspec.json.schema_components([arguments])[1][arguments.__name__]
+        parameters = {key: schema[key] for key in ("type", "properties", "required")}
+        return Tool(ToolSpec(name, inspect.getdoc(arguments) or "", parameters), family, checked, concurrent)
+
+    return declare
+
+
+def answering(work: Callable[[], Awaitable[str]], ask: Ask | None = None) -> Action:
+    """An action whose whole outcome is the text that `work` returns."""
+
+    async def run(show: Callable[[str], None]) -> Outcome:
+        return Outcome(await work())
+
+    return Action(run, ask)
