@@ -1,0 +1,193 @@
+"""The typed async client. It reconnects by itself, and sends a call again only where that is safe.
+
+async with Client("my script") as client:
+    conversation = await client.call(Create())
+    mirror = await client.attach(conversation.id, print)
+    turn = await client.call(Send(conversation.id, "Hello"))
+    await client.call(Wait(conversation.id, turn.turn_id))
+"""
+
+import asyncio
+import contextlib
+import os
+import time
+from collections.abc import Callable
+from typing import TypeVar, cast
+
+from msgspec.structs import replace
+
+from arbiter_clients import versions
+from arbiter_clients.channel import Channel, Disconnected
+from arbiter_clients.mirror import Listener, Mirror
+from arbiter_clients.target import Target, Unreachable
+from arbiter_protocol import events
+from arbiter_protocol.errors import ArbiterError, Code
+from arbiter_protocol.method import Method
+from arbiter_protocol.methods.conversations import Attach, Detach
+from arbiter_protocol.methods.daemon import Hello, Watch
+from arbiter_protocol.methods.turns import Send
+from arbiter_protocol.tasks import Tasks
+
+R = TypeVar("R")
+
+_PATIENCE_SECONDS = 30  # How long a call waits for the connection to come back.
+_RESTART_SECONDS = 5  # How long whoever restarts the daemon is left to start the next one.
+_FIRST_PAUSE, _LAST_PAUSE = 0.02, 1.0
+
+
+def _with_key(send: Send) -> Send:
+    return replace(send, key=send.key or os.urandom(12).hex())
+
+
+class Client:
+    """`connection_listeners` hear None once connected, and otherwise why not.
+
+    `warning` is set if the daemon is older than this client.
+    """
+
+    def __init__(self, name: str, target: Target | None = None, *, start: bool = True) -> None:
+        self.target = target or Target()
+        self.warning: str | None = None
+        self.connection_listeners: list[Callable[[str | None], None]] = []
+        self._name = name
+        self._may_start = start
+        self._start_after = 0.0
+        self._channel: Channel | None = None
+        self._connected = asyncio.Event()
+        self._mirrors: dict[int, Mirror] = {}
+        self._watchers: list[Callable[[events.HomeEvent], None]] = []
+        self._tasks = Tasks()
+
+    async def __aenter__(self) -> "Client":
+        await self._connect(self._may_start)
+        self._tasks.spawn("reconnect", self._stay_connected())
+        return self
+
+    async def __aexit__(self, *error: object) -> None:
+        await self._tasks.close()
+        if self._channel:
+            self._channel.close()
+            await self._channel.closed.wait()
+
+    @property
+    def connected(self) -> bool:
+        return self._connected.is_set()
+
+    async def call(self, params: Method[R]) -> R:
+        """Raises `ArbiterError` if the daemon refuses, and `Unreachable` if it cannot be asked."""
+        sent, repeatable = params, params.repeatable
+        if isinstance(params, Send):
+            sent, repeatable = cast(Method[R], _with_key(params)), True
+            if self._start_after == float("inf"):  # Sending is reason enough to start a stopped daemon.
+                self._start_after = 0
+        while True:
+            channel = await self._open_channel()
+            try:
+                return await channel.call(sent)
+            except Disconnected:
+                if not repeatable:
+                    raise
+            except ArbiterError as error:
+                if error.code != Code.STOPPING or not repeatable:
+                    raise
+            await channel.closed.wait()
+
+    async def attach(self, conversation_id: int, listener: Listener | None = None, tail: int = 50) -> Mirror:
+        """Follow a conversation. The listener first hears a `Snapshot`. Pair each attach with a `detach`."""
+        mirror = self._mirrors.setdefault(conversation_id, Mirror(conversation_id, tail))
+        mirror.holders += 1
+        try:
+            if not mirror.ready:
+                await self.call(Attach(conversation_id, mirror.tail))
+        except BaseException:
+            self._release(mirror)
+            raise
+        if listener:
+            mirror.listeners.append(listener)
+            listener(mirror.state)
+        return mirror
+
+    async def detach(self, mirror: Mirror, listener: Listener | None = None) -> None:
+        if listener:
+            mirror.listeners.remove(listener)
+        if self._release(mirror) and self._channel:
+            with contextlib.suppress(ArbiterError, Unreachable):  # Purged or disconnected is detached too.
+                await self._channel.call(Detach(mirror.conversation_id))
+
+    async def watch(self, listener: Callable[[events.HomeEvent], None]) -> None:
+        """Follow `home.event`. Events during a reconnect are missed, so fetch again after one."""
+        self._watchers.append(listener)
+        await self.call(Watch())
+
+    def _release(self, mirror: Mirror) -> bool:
+        mirror.holders -= 1
+        return not mirror.holders and self._mirrors.pop(mirror.conversation_id, None) is not None
+
+    async def _open_channel(self) -> Channel:
+        while not (self._channel and self.connected and not self._channel.closed.is_set()):
+            self._connected.clear()
+            try:
+                await asyncio.wait_for(self._connected.wait(), _PATIENCE_SECONDS)
+            except TimeoutError:
+                raise Unreachable("The daemon cannot be reached.") from None
+        return self._channel
+
+    async def _connect(self, start: bool) -> None:
+        connection = await asyncio.to_thread(self.target.connect, start)
+        loop = asyncio.get_running_loop()
+        _, channel = await loop.create_unix_connection(lambda: Channel(self._heard), sock=connection)
+        self._channel = channel
+        try:
+            await self._introduce(channel)
+        except BaseException:
+            channel.close()
+            raise
+        self._start_after = 0
+        self._connected.set()
+
+    async def _introduce(self, channel: Channel) -> None:
+        greeting = await channel.call(
+            Hello(**versions.hello(self._name, os.environb if self.target.local else None))
+        )
+        self.warning = versions.mismatch(greeting.version)
+        if self._watchers:
+            await channel.call(Watch())
+        for mirror in tuple(self._mirrors.values()):
+            try:
+                await channel.call(Attach(mirror.conversation_id, mirror.tail))
+            except ArbiterError as error:
+                if error.code != Code.NOT_FOUND:
+                    raise
+                mirror.apply(events.Purged(conversation_id=mirror.conversation_id))
+
+    async def _stay_connected(self) -> None:
+        while self._channel:
+            await self._channel.closed.wait()
+            self._connected.clear()
+            self._tell("The daemon was stopped." if self._start_after == float("inf") else "Reconnecting…")
+            pause = _FIRST_PAUSE
+            while not self.connected:
+                await asyncio.sleep(pause)
+                pause = min(pause * 1.5, _LAST_PAUSE)
+                start = self._may_start and time.monotonic() >= self._start_after
+                try:
+                    await self._connect(start)
+                except (Unreachable, ArbiterError, OSError) as error:
+                    if start:
+                        self._start_after = time.monotonic() + _RESTART_SECONDS
+                        self._tell(str(error))
+            self._tell(None)
+
+    def _tell(self, problem: str | None) -> None:
+        for listener in tuple(self.connection_listeners):
+            listener(problem)
+
+    def _heard(self, event: events.Event | events.HomeEvent) -> None:
+        if isinstance(event, events.Event):
+            if mirror := self._mirrors.get(event.conversation_id):
+                mirror.apply(event)
+            return
+        if isinstance(event, events.Stopping):
+            self._start_after = time.monotonic() + _RESTART_SECONDS if event.restart else float("inf")
+        for listener in tuple(self._watchers):
+            listener(event)

@@ -1,0 +1,1 @@
+"""Slash commands, shared by the terminal and by editors."""

@@ -1,0 +1,42 @@
+"""What a slash command can do to the place where it was typed."""
+
+from typing import Protocol
+
+from arbiter_clients.client import Client
+from arbiter_protocol.methods.turns import Upload
+from arbiter_protocol.types import Mode
+
+
+class Surface(Protocol):
+    """A terminal's pane, or an editor's session."""
+
+    @property
+    def client(self) -> Client: ...
+
+    @property
+    def conversation_id(self) -> int: ...
+
+    @property
+    def agent(self) -> str: ...
+
+    def show(self, text: str) -> None:
+        """Print plain text, here only. The surface makes it safe to display."""
+
+    async def confirm(self, question: str) -> bool: ...
+
+    async def choose(self, title: str, options: list[str]) -> int | None:
+        """The index of the option picked, or None. A surface with no picker shows the options."""
+
+    async def switch(self, conversation_id: int, entry_id: int | None = None) -> None:
+        """Show another conversation here, scrolled to an entry."""
+
+    def use(self, agent: str) -> None:
+        """Address another agent from now on."""
+
+    def fill(self, text: str) -> None:
+        """Put text in the input."""
+
+    def attach(self, upload: Upload) -> None:
+        """Send a file along with the next message."""
+
+    async def send(self, text: str, agent: str | None = None, mode: Mode = "queue") -> None: ...

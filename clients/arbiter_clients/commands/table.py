@@ -1,0 +1,109 @@
+"""The one table of slash commands. Running, completion, `/help` and the docs all read it."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from typing import Any, Literal, TypeVar
+
+from arbiter_clients.commands.surface import Surface
+from arbiter_protocol.discovery import import_all
+from arbiter_protocol.errors import invalid
+
+Run = Callable[[Any, str], Awaitable[None]]
+F = TypeVar("F", bound=Run)
+Completes = Literal["agent", "model", "path"]
+
+
+class Usage(Exception):
+    """Raised by a command whose arguments are wrong; the user is shown how to write it."""
+
+
+@dataclass(frozen=True)
+class Command:
+    """`name` may be several words. A command with `closed_by` takes lines until that one."""
+
+    name: str
+    arguments: str
+    help: str
+    run: Run
+    completes: Completes | None = None
+    closed_by: str | None = None
+
+    @property
+    def usage(self) -> str:
+        return f"/{self.name} {self.arguments}".rstrip()
+
+
+_table: dict[str, Command] = {}
+
+
+def command(
+    name: str, arguments: str = "", *, completes: Completes | None = None, closed_by: str | None = None
+) -> Callable[[F], F]:
+    """Declare a command. It is called with the surface and the rest of the line; its docstring is its help."""
+
+    def declare(run: F) -> F:
+        _table[name] = Command(
+            name, arguments, " ".join((run.__doc__ or "").split()), run, completes, closed_by
+        )
+        return run
+
+    return declare
+
+
+def commands() -> dict[str, Command]:
+    import_all("arbiter_clients.commands.builtin")
+    return _table
+
+
+def is_command(line: str) -> bool:
+    """A line such as `/etc/hosts is broken` is a message."""
+    return line.startswith("/") and line[1:2].isalpha() and line[1:].split(maxsplit=1)[0].isalpha()
+
+
+def find(line: str) -> tuple[Command, str] | None:
+    """The command with the longest name that starts the line, and the rest of the line."""
+    table = commands()
+    for length in (3, 2, 1):
+        parts = line[1:].split(maxsplit=length)
+        if len(parts) >= length and (found := table.get(" ".join(parts[:length]).lower())):
+            return found, "".join(parts[length:]).rstrip()
+    return None
+
+
+def is_unfinished(text: str) -> bool:
+    """Whether the text opens a command that takes more lines."""
+    found = is_command(text) and find(text)
+    return bool(found and found[0].closed_by and text.split()[-1].lower() != found[0].closed_by)
+
+
+async def run(surface: Surface, line: str) -> None:
+    """Raises `ArbiterError` with a message for the user if the command fails."""
+    if (found := find(line)) is None:
+        word = "".join(line[1:].lower().split(maxsplit=1)[:1])
+        family = [each.usage for name, each in commands().items() if name.split()[0] == word]
+        raise invalid(
+            "\n".join(["Usage:", *family]) if family else f"There is no /{word}. /help lists the commands."
+        )
+    chosen, rest = found
+    if chosen.closed_by and rest.lower().endswith(chosen.closed_by):
+        rest = rest[: -len(chosen.closed_by)].rstrip()
+    try:
+        await chosen.run(surface, rest)
+    except Usage:
+        raise invalid(f"Usage: {chosen.usage}") from None
+
+
+def split(rest: str) -> tuple[str, str]:
+    """The first word, and what follows it. Both must be there."""
+    parts = rest.split(maxsplit=1)
+    if len(parts) < 2:
+        raise Usage
+    return parts[0], parts[1]
+
+
+def an_id(word: str) -> int:
+    """A number in a command is always an id, never a place in a list."""
+    digits = word.removeprefix("#")
+    if not digits.isdecimal() or len(digits) > 15:
+        raise Usage
+    return int(digits)

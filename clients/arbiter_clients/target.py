@@ -1,0 +1,37 @@
+"""Where a daemon is, and how to get a connected socket to it. Blocking, and light to import."""
+
+import socket
+
+from arbiter_protocol import paths
+
+
+class Unreachable(Exception):
+    """No daemon answers. The message is fit to show."""
+
+
+class Target:
+    """The daemon of this user's home."""
+
+    local = True  # Whether it may be handed this process's environment and paths.
+
+    def connect(self, start: bool) -> socket.socket:
+        """With `start`, a daemon is started if none runs."""
+        if connection := try_connect():
+            return connection
+        if not start:
+            raise Unreachable(f"No daemon is running on {paths.home()}.")
+        from arbiter_clients.launcher import launch
+
+        return launch()
+
+
+def try_connect() -> socket.socket | None:
+    connection = socket.socket(socket.AF_UNIX)
+    try:
+        connection.connect(paths.socket_path())
+    except OSError as error:
+        connection.close()
+        if isinstance(error, FileNotFoundError | ConnectionRefusedError):
+            return None
+        raise Unreachable(f"Cannot connect to {paths.socket_path()}: {error.strerror}.") from None
+    return connection
