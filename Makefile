@@ -18,6 +18,9 @@ lint: .venv/.dev
 docs: .venv/.dev
 	$(BIN)/python -m arbiter_protocol.reference .
 
+torture: .venv/.dev
+	$(BIN)/pytest -q -s -m torture --timeout 7200
+
 bench: .venv/.dev
 	$(BIN)/python -m tests.bench $(ARGS)
 
