@@ -3,16 +3,17 @@
 from msgspec import Struct
 
 from arbiter_protocol.method import Method, method
-from arbiter_protocol.types import Id
+from arbiter_protocol.types import Empty, Id, Name
 
 
 class AgentInfo(Struct):
-    """An agent. `error` is set if its file cannot be used."""
+    """An agent. `error` is set if its file, at `path`, cannot be used."""
 
     id: str
     role: str = ""
     model: str | None = None
     error: str | None = None
+    path: str | None = None
 
 
 class AgentList(Struct):
@@ -24,6 +25,23 @@ class AgentList(Struct):
 @method("agent.list", repeatable=True)
 class ListAgents(Method[AgentList]):
     """Every agent."""
+
+
+@method("agent.create")
+class CreateAgent(Method[AgentInfo]):
+    """Write `agents/ID.json`. An id has letters, digits, `_` and `-`."""
+
+    id: Name
+    role: str = ""
+    goal: str = ""
+    model: Name | None = None
+
+
+@method("agent.remove")
+class RemoveAgent(Method[Empty]):
+    """Rename an agent's file to end in `.removed`. Its history stays in every conversation."""
+
+    id: Name
 
 
 class RestoredFiles(Struct):
