@@ -9,15 +9,13 @@ from arbiterd.rpc.registry import all_handlers
 from arbiterd.rpc.server import serve_socket
 from arbiterd.settings.config import Config
 from arbiterd.store import tenants
-from arbiterd.store.connection import MEMORY
-from arbiterd.store.store import Store
+from arbiterd.transfer.startup import open_store
 
 
 @contextlib.asynccontextmanager
 async def serving(config: Config, listener: socket.socket, database: str | None) -> AsyncIterator[Daemon]:
-    database = database or config.settings.database
     async with contextlib.AsyncExitStack() as stack:
-        store = await Store.open(database if database == MEMORY else str(config.home / database))
+        store = await open_store(config, database or config.settings.database)
         stack.push_async_callback(store.close)
         owner_id = await store.read(tenants.owner) or await store.write(tenants.ensure_owner)
         daemon = Daemon(config, store, owner_id, all_handlers())

@@ -1,0 +1,1 @@
+"""History on its way in and out: adoption, import and export."""
