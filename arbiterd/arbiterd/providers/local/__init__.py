@@ -1,0 +1,8 @@
+"""The embedded model: llama.cpp's server in a child process.
+
+The daemon imports `embedded`, `process` and `reports`. The other modules run only in the child.
+"""
+
+DEFAULT_MODEL = "local/unsloth/Qwen3-4B-Instruct-2507-GGUF"
+FALLBACK_MODEL = "local/HuggingFaceTB/SmolLM2-135M-Instruct"
+OFFER_NOTE = "Qwen3 4B, on this machine with no key. Downloads 2.5 GB once."

@@ -1,0 +1,223 @@
+"""Models that this daemon serves itself. Each has a child that starts on demand and stops when idle."""
+
+import asyncio
+import contextlib
+import logging
+from collections.abc import AsyncIterator, Callable
+from dataclasses import dataclass
+
+from arbiter_protocol.tasks import Tasks
+from arbiterd.providers.adapter import Endpoint
+from arbiterd.providers.base import Fault, Model, ModelError, Reply, Request, Sink
+from arbiterd.providers.local import DEFAULT_MODEL, FALLBACK_MODEL
+from arbiterd.providers.local.process import running
+from arbiterd.providers.local.reports import Unavailable, Unusable
+from arbiterd.settings.config import Config
+from arbiterd.settings.providers import ProviderSettings
+
+log = logging.getLogger(__name__)
+
+Serve = Callable[[Endpoint], Model]
+_DEFAULT, _FALLBACK = (each.removeprefix("local/") for each in (DEFAULT_MODEL, FALLBACK_MODEL))
+# A processor may take minutes over a long prompt. Only a new child cures a fault, so the transport retries none.
+_SETTINGS = ProviderSettings(stall_seconds=1800, retries=0)
+
+
+class Embedded:
+    def __init__(self, config: Config) -> None:
+        self._config = config
+        self._tasks = Tasks()
+        self._models: dict[str, _LocalModel] = {}
+        self._fell_back = False
+
+    async def close(self) -> None:
+        await self._tasks.close()
+
+    async def resolve(self, name: str, sink: Sink, serve: Serve) -> Model:
+        try:
+            if name in (_DEFAULT, "default"):
+                return await self._default(sink, serve)
+            return await self._known(name, sink, serve)
+        except Unusable as error:
+            raise ModelError(Fault.FINAL, f"Cannot run local/{name}. {error}") from None
+
+    async def _default(self, sink: Sink, serve: Serve) -> Model:
+        if self._fell_back:
+            return await self._known(_FALLBACK, sink, serve)
+        try:
+            return await self._known(_DEFAULT, sink, serve)
+        except Unavailable as error:
+            reason = error
+        try:
+            model = await self._known(_FALLBACK, sink, serve)
+        except Unavailable:
+            raise reason from None
+        if not self._fell_back:
+            self._fell_back = True
+            await sink.notice(
+                f"Using {_FALLBACK}, a much weaker model that cannot call tools, in place of {_DEFAULT}. "
+                f"{reason} `arbiterctl restart` tries again."
+            )
+        return model
+
+    async def _known(self, name: str, sink: Sink, serve: Serve) -> Model:
+        if name not in self._models:
+            self._models[name] = _LocalModel(name, self._config, self._tasks, serve)
+        await self._models[name].learn(sink)
+        return self._models[name]
+
+
+@dataclass
+class _Server:
+    model: Model
+    slots: asyncio.Semaphore
+
+
+class _Run:
+    """One life of a child: it starts, serves whoever holds it, and ends."""
+
+    def __init__(self, name: str, config: Config, tasks: Tasks, serve: Serve) -> None:
+        self.settings = config.settings.local
+        self.over = False
+        self._name = name
+        self._config = config
+        self._outcome: asyncio.Future[_Server | Unusable] = asyncio.get_running_loop().create_future()
+        self._holders = 0
+        self._waiting: list[Sink] = []
+        self._progress = "Starting the embedded model"
+        self._idle: asyncio.TimerHandle | None = None
+        self.task = tasks.spawn(f"serve local/{name}", self._live(serve))
+
+    @contextlib.asynccontextmanager
+    async def held(self, sink: Sink) -> AsyncIterator[_Server]:
+        self._holders += 1
+        if self._idle:
+            self._idle.cancel()
+        try:
+            yield await self._started(sink)
+        finally:
+            self._holders -= 1
+            if not self._holders and self._outcome.done():
+                self._idle = asyncio.get_running_loop().call_later(
+                    self._config.settings.local.idle_seconds, self._end
+                )
+            elif not self._holders:
+                self._end()  # Everyone who wanted the download has cancelled.
+
+    def retire(self) -> None:
+        """End now, unless a reply needs it."""
+        if not self._holders:
+            self._end()
+
+    def _end(self) -> None:
+        if not self.over:
+            self.over = True
+            self.task.cancel()
+
+    async def _started(self, sink: Sink) -> _Server:
+        if not self._outcome.done():
+            self._waiting.append(sink)
+            try:
+                sink.activity(self._progress)
+                await asyncio.shield(self._outcome)
+            finally:
+                self._waiting.remove(sink)
+                sink.activity(None)
+        if isinstance(outcome := self._outcome.result(), Unusable):
+            raise outcome
+        return outcome
+
+    def _show(self, text: str) -> None:
+        self._progress = text
+        for sink in self._waiting:
+            sink.activity(text)
+
+    async def _live(self, serve: Serve) -> None:
+        failure = Unusable("It was stopped before it was ready.")
+        secrets = {each.api_key_env or "" for each in self._config.settings.providers.values()}
+        try:
+            async with running(self._name, self.settings, secrets) as child:
+                ready = await child.ready(self._show)
+                endpoint = Endpoint(
+                    "local",
+                    self._name,
+                    "http://localhost/v1",
+                    _SETTINGS,
+                    window=ready.window,
+                    takes_tools=ready.takes_tools,
+                    unix_socket=child.socket,
+                )
+                self._outcome.set_result(_Server(serve(endpoint), asyncio.Semaphore(ready.slots)))
+                await child.process.wait()
+                self.over = True
+                log.warning("local/%s: %s", self._name, await child.ending())
+        except Unusable as error:
+            failure = error
+        except OSError as error:
+            failure = Unusable(f"Its process could not be started: {error}.")
+        finally:
+            self.over = True
+            if not self._outcome.done():
+                self._outcome.set_result(failure)
+
+
+class _LocalModel:
+    """Outlives its children, so that its window stays known while none runs."""
+
+    def __init__(self, name: str, config: Config, tasks: Tasks, serve: Serve) -> None:
+        self.id = f"local/{name}"
+        self._config = config
+        self._start = lambda: _Run(name, config, tasks, serve)
+        self._run: _Run | None = None
+        self._last: Model | None = None
+
+    @property
+    def window(self) -> int | None:
+        return self._last and self._last.window
+
+    @property
+    def takes_tools(self) -> bool:
+        return self._last is not None and self._last.takes_tools
+
+    async def learn(self, sink: Sink) -> None:
+        """Start it if it has not yet run with the present settings."""
+        if self._run and self._run.settings != self._config.settings.local:
+            self._run.retire()
+            self._run = None
+        if self._run is None or self._last is None:
+            async with self._current().held(sink) as server:
+                self._last = server.model
+
+    async def reply(self, request: Request, sink: Sink) -> Reply:
+        run = self._current()
+        try:
+            return await self._ask(run, request, sink)
+        except ModelError as error:
+            if error.fault is not Fault.TRANSIENT:
+                raise
+        await asyncio.wait([run.task], timeout=0.5)  # Its socket closes a moment before its exit is seen.
+        sink.retract()
+        return await self._ask(self._current(), request, sink)
+
+    def _current(self) -> _Run:
+        if self._run is None or self._run.over:
+            self._run = self._start()
+        return self._run
+
+    async def _ask(self, run: _Run, request: Request, sink: Sink) -> Reply:
+        try:
+            async with run.held(sink) as server, _slot(server.slots, sink):
+                self._last = server.model
+                return await server.model.reply(request, sink)
+        except Unusable as error:
+            raise ModelError(Fault.FINAL, f"Cannot run {self.id}. {error}") from None
+
+
+@contextlib.asynccontextmanager
+async def _slot(slots: asyncio.Semaphore, sink: Sink) -> AsyncIterator[None]:
+    if queued := slots.locked():
+        sink.activity("Waiting for the embedded model to finish another reply")
+    async with slots:
+        if queued:
+            sink.activity(None)
+        yield

@@ -1,0 +1,37 @@
+"""What the daemon asks of the child, and the lines that the child writes back."""
+
+from msgspec import Struct
+
+from arbiterd.settings.local import LocalSettings
+
+
+class Order(Struct):
+    name: str
+    socket: str
+    settings: LocalSettings
+
+
+class Progress(Struct, tag=True):
+    text: str
+
+
+class Ready(Struct, tag=True):
+    window: int
+    takes_tools: bool
+    slots: int
+
+
+class Failed(Struct, tag=True):
+    message: str
+    in_download: bool = False
+
+
+Report = Progress | Ready | Failed
+
+
+class Unusable(Exception):
+    """The model cannot be served. The message says what the user can do."""
+
+
+class Unavailable(Unusable):
+    """The model could not be downloaded."""

@@ -1,0 +1,47 @@
+"""Runs llama.cpp's server on a Unix socket."""
+
+import contextlib
+import http.client
+import json
+import os
+import socket
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import xllamacpp
+
+from arbiterd.providers.local.reports import Order, Ready
+
+_MEMORY_FOR_TWO_SLOTS = 12 * 2**30  # Each slot holds a whole window: 2.4 GB for the default model.
+
+
+@contextlib.contextmanager
+def serving(path: Path, order: Order) -> Iterator[Ready]:
+    settings = order.settings
+    memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    slots = settings.parallel or (2 if memory >= _MEMORY_FOR_TWO_SLOTS else 1)
+    params = xllamacpp.CommonParams()
+    params.model.path = str(path)
+    params.hostnames = [order.socket]
+    params.n_parallel = slots
+    params.n_ctx = settings.context_window * slots
+    params.cache_ram_mib = memory // 8 // 2**20  # For the prompts of conversations that lost their slot.
+    params.ui = params.endpoint_slots = params.warmup = False
+    params.verbosity = 1  # Errors only.
+    if settings.threads:
+        params.cpuparams.n_threads = params.cpuparams_batch.n_threads = settings.threads
+    server = xllamacpp.Server(params)
+    props = _props(order.socket)
+    caps = props["chat_template_caps"]
+    window = props["default_generation_settings"]["n_ctx"]
+    yield Ready(window, caps["supports_tools"] and caps["supports_tool_calls"], slots)
+    del server
+
+
+def _props(path: str) -> Any:
+    with contextlib.closing(http.client.HTTPConnection("localhost")) as connection:
+        connection.sock = socket.socket(socket.AF_UNIX)
+        connection.sock.connect(path)
+        connection.request("GET", "/props", headers={"Connection": "close"})
+        return json.load(connection.getresponse())
