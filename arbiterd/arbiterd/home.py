@@ -1,6 +1,7 @@
 """One daemon per home: the lock, and the socket that only the lock's holder may replace."""
 
 import contextlib
+import errno
 import fcntl
 import os
 import socket
@@ -8,7 +9,7 @@ import stat
 import time
 from collections.abc import Iterator
 
-from arbiter_protocol import limits, paths
+from arbiter_protocol import limits, occupancy, paths
 from arbiter_protocol.errors import ArbiterError, Code
 
 _TRIES = 10  # A client holds the lock for an instant when it looks for a daemon.
@@ -41,29 +42,56 @@ def _take(folder: int) -> bool:
     return True
 
 
-def _holder() -> str:
-    try:
-        with open(paths.pid_path(), encoding="ascii") as file:
-            return file.read().strip()
-    except OSError:
-        return "unknown"
+def _holder() -> int | str:
+    if pid := occupancy.recorded_pid():
+        return pid
+    with socket.socket(socket.AF_UNIX) as probe:
+        probe.setblocking(False)
+        return (probe.connect_ex(paths.socket_path()) == 0 and occupancy.peer_pid(probe)) or "unknown"
+
+
+def mark_dormant(dormant: bool) -> None:
+    """Keep clients that merely look for a daemon from waking it through systemd's socket, or let them."""
+    with contextlib.suppress(OSError):  # A full disk must not get in the way of a stop.
+        if dormant:
+            os.close(os.open(occupancy.dormant_path(), os.O_CREAT, 0o600))
+        else:
+            os.unlink(occupancy.dormant_path())
 
 
 @contextlib.contextmanager
-def listening() -> Iterator[socket.socket]:
+def listening(inherited: socket.socket | None) -> Iterator[socket.socket]:
     """Clients may connect from here on; their requests wait until the daemon is up."""
+    mark_dormant(False)
+    if inherited:
+        os.environ["ARBITER_SOCKET"] = inherited.getsockname()
+        os.chmod(inherited.getsockname(), 0o600)
+        with inherited.dup() as listener:
+            yield listener
+        return
     path = paths.socket_path()
     if os.path.lexists(path):
         with socket.socket(socket.AF_UNIX) as probe:
-            if not stat.S_ISSOCK(os.lstat(path).st_mode) or probe.connect_ex(path) == 0:
-                raise ArbiterError(Code.CONFLICT, f"{path} is in use. Set ARBITER_SOCKET to another path.")
+            probe.setblocking(False)
+            if not stat.S_ISSOCK(os.lstat(path).st_mode) or probe.connect_ex(path) != errno.ECONNREFUSED:
+                raise ArbiterError(
+                    Code.CONFLICT,
+                    f"{path} is in use, by a socket unit, another home or another program. "
+                    "Stop that, or set ARBITER_SOCKET to another path.",
+                )
         os.unlink(path)
     with socket.socket(socket.AF_UNIX) as listener:
-        listener.bind(path)
+        try:
+            listener.bind(path)
+        except OSError as error:
+            raise ArbiterError(Code.SETTINGS, f"Cannot listen on {path}: {error.strerror}.") from None
+        ours = os.stat(path)
         try:
             os.chmod(path, 0o600)  # Nobody can connect before `listen`.
             listener.listen(limits.CONNECTIONS)
-            yield listener
+            with listener.dup() as served:  # The original keeps the inode, and so its number, until the end.
+                yield served
         finally:
             with contextlib.suppress(FileNotFoundError):
-                os.unlink(path)
+                if os.path.samestat(os.stat(path), ours):  # Or someone else has put theirs there since.
+                    os.unlink(path)

@@ -1,47 +1,114 @@
 """`arbiterd`: runs the daemon in the foreground."""
 
-import argparse
 import asyncio
+import contextlib
 import gc
 import logging
 import os
 import signal
 import socket
 import sys
+from functools import partial
 from pathlib import Path
 
 import uvloop
 
 from arbiter_protocol import __version__, paths
-from arbiter_protocol.errors import ArbiterError
-from arbiterd import home, logs
+from arbiter_protocol.errors import ArbiterError, Code
+from arbiter_protocol.methods.daemon import Reload
+from arbiter_protocol.tasks import Tasks
+from arbiterd import home, logs, systemd
+from arbiterd.callers import Caller
+from arbiterd.daemon import Daemon
+from arbiterd.options import BAD_SETTINGS, options
 from arbiterd.serving import serving
 from arbiterd.settings.config import Config
 
 log = logging.getLogger("arbiterd")
 
+_DEFERRED = (signal.SIGTERM, signal.SIGUSR1, signal.SIGHUP)
+
 
 def main() -> None:
-    parser = argparse.ArgumentParser(prog="arbiterd", description="Run the Arbiter daemon in the foreground.")
-    parser.add_argument("--version", action="version", version=__version__)
-    parser.add_argument("--database", metavar="PATH", help="use this database; :memory: keeps nothing")
-    parser.add_argument("--log", metavar="FILE", help="log to this file, capped in size, instead of stderr")
-    arguments = parser.parse_args()
-    logs.configure(arguments.log)
-    sys.setswitchinterval(0.001)  # The database threads and the event loop wait this long for each other.
+    notifier, inherited = systemd.Notifier(), None
     try:
-        with home.locked():
-            config = Config(Path(paths.home()))
-            with home.listening() as listener:
-                uvloop.run(_run(config, listener, arguments.database))
+        if options().check:
+            Config(Path(paths.home()))
+            return
+        inherited = systemd.inherited_socket()
+        _live(notifier, inherited)
     except (ArbiterError, OSError) as error:
-        sys.exit(f"arbiterd: {error}")
+        failure = error if isinstance(error, ArbiterError) else ArbiterError(Code.STORAGE, str(error))
+        print(f"arbiterd: {failure}", file=sys.stderr)
+        notifier.send(failure.message)
+        if inherited:
+            if failure.code != Code.CONFLICT:
+                home.mark_dormant(True)
+            systemd.turn_away(inherited, failure)
+        sys.exit(BAD_SETTINGS if failure.code == Code.SETTINGS else 1)
+    except KeyboardInterrupt:
+        sys.exit(130)
 
 
-async def _run(config: Config, listener: socket.socket, database: str | None) -> None:
-    async with serving(config, listener, database) as daemon:
-        for number in (signal.SIGTERM, signal.SIGINT):
-            asyncio.get_running_loop().add_signal_handler(number, daemon.ask_to_stop)
+def _live(notifier: systemd.Notifier, inherited: socket.socket | None) -> None:
+    early: list[int] = []  # Signals that come before there is a daemon to act on them.
+    for number in _DEFERRED:
+        signal.signal(number, lambda number, frame: early.append(number))
+    sys.setswitchinterval(0.001)  # The database threads and the event loop wait this long for each other.
+    with home.locked():
+        logs.configure(options().log)
+        config = Config(Path(paths.home()))
+        with home.listening(inherited) as listener:
+            uvloop.run(_serve(config, listener, notifier, early, activated=bool(inherited)))
+    log.info("Stopped, with everything saved")
+
+
+async def _serve(
+    config: Config, listener: socket.socket, notifier: systemd.Notifier, early: list[int], activated: bool
+) -> None:
+    async with contextlib.AsyncExitStack() as stack:
+        tasks = Tasks()
+        stack.push_async_callback(tasks.close)
+        daemon = await stack.enter_async_context(serving(config, listener, options().database))
+        actions = {
+            signal.SIGTERM: daemon.ask_to_stop,
+            signal.SIGINT: daemon.ask_to_stop,
+            signal.SIGUSR1: partial(daemon.ask_to_stop, restart=True),
+            signal.SIGHUP: lambda: tasks.spawn("reload", _reload(daemon, notifier)),
+        }
+        for number, action in actions.items():
+            asyncio.get_running_loop().add_signal_handler(number, action)
+        for each in early:
+            signal.raise_signal(each)
         gc.freeze()
         log.info("arbiterd %s (pid %d) is listening on %s", __version__, os.getpid(), paths.socket_path())
+        notifier.send(_status(daemon), "READY=1")
+        tasks.spawn("watchdog", notifier.keep_alive(partial(_status, daemon)))
         await daemon.stop_asked.wait()
+        notifier.send(_status(daemon), "STOPPING=1")
+        home.mark_dormant(activated and not daemon.restarting)
+        try:
+            await stack.aclose()
+        except ArbiterError as error:
+            raise ArbiterError(error.code, f"Stopped without saving everything. {error}") from None
+
+
+async def _reload(daemon: Daemon, notifier: systemd.Notifier) -> None:
+    notifier.send("Reading the settings", "RELOADING=1")
+    try:
+        await daemon.call(Caller(daemon.owner_id, "SIGHUP"), Reload())
+    except ArbiterError as error:
+        log.error("The settings were not reloaded: %s", error)
+        notifier.send(error.message, "READY=1")
+    else:
+        log.info("Reloaded the settings")
+        notifier.send(_status(daemon), "READY=1")
+
+
+def _status(daemon: Daemon) -> str:
+    if daemon.stop_asked.is_set():
+        return "Saving and stopping"
+    if error := daemon.store.writer.error:
+        return f"Cannot save: {error}"
+    running = sum(runner.live.feed.state.turn is not None for runner in daemon.hub.loaded.values())
+    return f"Clients: {len(daemon.clients.connected)}, running turns: {running}"

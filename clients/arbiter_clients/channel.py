@@ -11,7 +11,7 @@ from typing import Any, TypeVar, cast
 import msgspec
 from msgspec import Raw, Struct
 
-from arbiter_clients.target import Unreachable
+from arbiter_clients.target import Disconnected as Disconnected
 from arbiter_clients.versions import explain_error
 from arbiter_protocol import limits
 from arbiter_protocol.errors import ArbiterError, Code
@@ -20,10 +20,6 @@ from arbiter_protocol.framing import Lines
 from arbiter_protocol.method import Method
 
 R = TypeVar("R")
-
-
-class Disconnected(Unreachable):
-    """The connection ended before the reply came, so the call may or may not have taken effect."""
 
 
 class _Failure(Struct):

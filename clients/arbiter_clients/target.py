@@ -1,22 +1,32 @@
 """Where a daemon is, and how to get a connected socket to it. Blocking, and light to import."""
 
+import os
 import socket
 
-from arbiter_protocol import paths
+from arbiter_protocol import occupancy, paths
 
 
 class Unreachable(Exception):
     """No daemon answers. The message is fit to show."""
 
 
+class Disconnected(Unreachable):
+    """The connection ended before the reply came, so the call may or may not have taken effect."""
+
+
 class Target:
     """The daemon of this user's home."""
 
     local = True  # Whether it may be handed this process's environment and paths.
+    longest_pause = 1.0  # Seconds between attempts to connect again.
+
+    def log_in(self) -> None:
+        """Do whatever may ask the user something, while the terminal is still free for that."""
 
     def connect(self, start: bool) -> socket.socket:
         """With `start`, a daemon is started if none runs."""
-        if connection := try_connect():
+        # To connect to a socket that systemd holds is to start the daemon.
+        if (start or not os.path.exists(occupancy.dormant_path())) and (connection := try_connect()):
             return connection
         if not start:
             raise Unreachable(f"No daemon is running on {paths.home()}.")

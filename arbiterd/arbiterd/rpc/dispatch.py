@@ -8,14 +8,18 @@ from typing import Any
 
 import msgspec
 import orjson
-from jsonrpcserver import Error, Result, Success
-from jsonrpcserver.async_dispatcher import dispatch_request
-from jsonrpcserver.dispatcher import create_request, to_response
-from jsonrpcserver.response import to_serializable_one
 
 from arbiter_protocol import framing, limits
 from arbiter_protocol.errors import ArbiterError, Code, invalid
 from arbiter_protocol.method import Method, all_methods
+from arbiterd.rpc.bare import without_init
+
+# The package's `__init__` loads jsonschema and http.server, which cost 100 ms and 10 MiB and are not used here.
+with without_init("jsonrpcserver"):
+    from jsonrpcserver.async_dispatcher import dispatch_request
+    from jsonrpcserver.dispatcher import create_request, to_response
+    from jsonrpcserver.response import to_serializable_one
+    from jsonrpcserver.result import Error, Result, Success
 
 log = logging.getLogger(__name__)
 

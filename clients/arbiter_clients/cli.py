@@ -1,0 +1,115 @@
+"""What the command lines of `arbiter` and `arbiterctl` share: help, argument types and exit codes."""
+
+import argparse
+import os
+import sys
+
+from arbiter_clients.target import Target, Unreachable
+from arbiter_protocol import __version__
+from arbiter_protocol.errors import ArbiterError
+
+FAILED, NO_DAEMON, AWAITS_APPROVAL, INTERRUPTED, BROKEN_PIPE = 1, 3, 4, 130, 141
+
+
+class _Formatter(argparse.RawDescriptionHelpFormatter):
+    def __init__(self, prog: str) -> None:
+        super().__init__(prog, width=80)  # Like the prose around it. Asking the terminal would import shutil.
+
+
+def program(name: str, about: str) -> argparse.ArgumentParser:
+    description, epilog = _sections(about)
+    top = argparse.ArgumentParser(name, description=description, epilog=epilog, formatter_class=_Formatter)
+    top.add_argument("--version", action="version", version=__version__)
+    _add_ssh(top, None)
+    return top
+
+
+def command(
+    commands: "argparse._SubParsersAction[argparse.ArgumentParser]", name: str, about: str
+) -> argparse.ArgumentParser:
+    """The first line of `about` is the summary. Its examples and other sections follow the options."""
+    description, epilog = _sections(about)
+    parser = commands.add_parser(
+        name,
+        help=about.partition("\n")[0],
+        description=description,
+        epilog=epilog,
+        formatter_class=_Formatter,
+    )
+    _add_ssh(parser, argparse.SUPPRESS)
+    return parser
+
+
+def _sections(about: str) -> tuple[str, str]:
+    paragraphs = about.strip().split("\n\n")
+    headed = (
+        at
+        for at, each in enumerate(paragraphs)
+        if each.lower().startswith(("example", "exit ", "environment:"))
+    )
+    at = next(headed, len(paragraphs))
+    return "\n\n".join(paragraphs[:at]), "\n\n".join(paragraphs[at:])
+
+
+def _add_ssh(parser: argparse.ArgumentParser, default: object) -> None:
+    parser.add_argument("--ssh", metavar="HOST", default=default, help="use the daemon on HOST, through ssh")
+
+
+def identifier(text: str) -> int:
+    """An id, with or without the `#` that lists put before it."""
+    digits = text.strip().removeprefix("#")
+    if not digits.isdecimal() or len(digits) > 15:
+        raise argparse.ArgumentTypeError(f"{text!r} is not an id; an id is a number, such as 12")
+    return int(digits)
+
+
+def count(text: str) -> int:
+    if not text.strip().isdecimal() or len(text) > 15:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number, such as 20")
+    return int(text)
+
+
+def amount(text: str) -> float:
+    try:
+        if 0 < (dollars := float(text.strip().removeprefix("$"))) < float("inf"):
+            return dollars
+    except ValueError:
+        pass
+    raise argparse.ArgumentTypeError(f"{text!r} is not an amount above zero, such as 0.50")
+
+
+def typed(argument: str) -> str:
+    """An argument or path as text that JSON can carry."""
+    return os.fsencode(argument).decode(errors="replace")
+
+
+def tell(text: str) -> None:
+    """Write a line to stderr, with nothing in it that a terminal would obey."""
+    from arbiter_clients.text import printable
+
+    print(printable(text), file=sys.stderr, flush=True)
+
+
+def run(name: str, arguments: argparse.Namespace) -> int:
+    """Run the chosen command. Every expected failure becomes a line on stderr and an exit code."""
+    try:
+        code: int = arguments.run(arguments, _target(arguments.ssh))
+        sys.stdout.flush()
+        return code
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Or Python flushes again at exit.
+        return BROKEN_PIPE
+    except (ArbiterError, Unreachable, OSError) as error:
+        named = isinstance(error, OSError) and error.filename and f"{error.filename}: {error.strerror}"
+        tell(f"{name}: {named or error}")
+        return NO_DAEMON if isinstance(error, Unreachable) else FAILED
+    except KeyboardInterrupt:
+        return INTERRUPTED
+
+
+def _target(host: str | None) -> Target:
+    if host is None:
+        return Target()
+    from arbiter_clients.remote import Remote
+
+    return Remote(host)

@@ -1,0 +1,87 @@
+"""The daemon of another machine, reached by running `arbiterctl proxy` there through the user's own ssh."""
+
+import contextlib
+import os
+import shlex
+import socket
+import subprocess
+import tempfile
+import threading
+
+from arbiter_clients.target import Target, Unreachable
+from arbiter_protocol.errors import invalid
+
+_OPTIONS = (
+    *("-T", "-a", "-x"),
+    "-oClearAllForwardings=yes",
+    "-oRemoteCommand=none",
+    "-oConnectTimeout=15",
+    "-oServerAliveInterval=10",  # Three missed answers show a link that died without a word.
+)
+_PING = b'{"jsonrpc":"2.0","method":"daemon.ping","id":"arbiter-link"}\n'
+_NOT_FOUND = 127
+
+
+class Remote(Target):
+    local = False
+    longest_pause = 5.0
+
+    def __init__(self, host: str) -> None:
+        if not host or host.startswith("-") or not host.isprintable() or " " in host:
+            raise invalid(f"{host!r} is not a host. Give HOST or USER@HOST; put options in ~/.ssh/config.")
+        self.host = host
+        self._may_ask = True
+        self._ready: socket.socket | None = None
+
+    def log_in(self) -> None:
+        self._ready = self.connect(start=True)
+
+    def connect(self, start: bool) -> socket.socket:
+        if ready := self._ready:
+            self._ready = None
+            return ready
+        # Ctrl-C is for this process, which may still need the link in order to cancel a turn.
+        shield = ["sh", "-c", 'trap "" INT; exec "$@"', "sh"]
+        command = shield + self.command("proxy", *([] if start else ["--no-start"]))
+        ours, theirs = socket.socketpair()
+        with tempfile.TemporaryFile() as said, contextlib.ExitStack() as undo:
+            undo.callback(ours.close)
+            with theirs:
+                ssh = subprocess.Popen(command, stdin=theirs, stdout=theirs, stderr=said)
+            threading.Thread(target=ssh.wait, daemon=True).start()
+            undo.callback(ssh.terminate)
+            if _answers(ours):
+                self._may_ask = False  # A later prompt for a password would land in the middle of a screen.
+                undo.pop_all()
+                return ours
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                ssh.wait(5)
+            said.seek(0)
+            why = said.read()[-2000:].decode(errors="replace").strip() or "ssh ended without a word."
+        if ssh.returncode == _NOT_FOUND and "arbiterctl" in why:
+            why += "\nInstall Arbiter there, or set ARBITER_REMOTE_CTL to the path of its arbiterctl."
+        raise Unreachable(f"{self.host}: {why}")
+
+    def command(self, *arguments: str) -> list[str]:
+        """The command line that runs `arbiterctl` on the host."""
+        try:
+            ssh = shlex.split(os.environ.get("ARBITER_SSH", "")) or ["ssh"]
+        except ValueError as error:
+            raise invalid(f"ARBITER_SSH is not a command line: {error}.") from None
+        # Through `sh`, since the login shell may be any shell and has seldom read the user's PATH.
+        script = 'PATH="$PATH:$HOME/.local/bin"; exec "$0" "$@"'
+        there = ["sh", "-c", script, os.environ.get("ARBITER_REMOTE_CTL") or "arbiterctl", *arguments]
+        batch = [] if self._may_ask else ["-oBatchMode=yes"]
+        return [*ssh, *_OPTIONS, *batch, "--", self.host, shlex.join(there)]
+
+
+def _answers(link: socket.socket) -> bool:
+    """Reads up to the daemon's first reply, past whatever the remote shell printed as it started."""
+    heard = b""
+    with contextlib.suppress(ConnectionError):
+        link.sendall(_PING)
+        while more := link.recv(65536):
+            heard = heard[-4096:] + more
+            if b'"arbiter-link"' in heard and heard.endswith(b"\n"):
+                return True
+    return False

@@ -1,0 +1,43 @@
+"""Whether a daemon holds the home, and which process it is."""
+
+import fcntl
+import os
+import socket
+import sys
+
+from arbiter_protocol import paths
+
+
+def home_is_locked() -> bool:
+    """Whether a daemon holds the home, whatever has become of its socket and pid files."""
+    try:
+        folder = os.open(paths.home(), os.O_RDONLY)
+    except FileNotFoundError:
+        return False
+    try:
+        fcntl.flock(folder, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return True
+    finally:
+        os.close(folder)
+    return False
+
+
+def recorded_pid() -> int | None:
+    """What the pid file says. It is stale unless the home is locked."""
+    try:
+        with open(paths.pid_path(), "rb") as file:
+            return max(0, int(file.read())) or None
+    except (OSError, ValueError):
+        return None
+
+
+def peer_pid(connection: socket.socket) -> int | None:
+    """Who listens at the other end. Until a daemon has answered, that may be systemd."""
+    where = (socket.SOL_SOCKET, socket.SO_PEERCRED) if sys.platform == "linux" else (0, 2)  # LOCAL_PEERPID
+    return int.from_bytes(connection.getsockopt(*where, 12)[:4], sys.byteorder) or None
+
+
+def dormant_path() -> str:
+    """This file exists while the daemon has stopped and systemd still holds its socket."""
+    return os.path.join(paths.home(), "arbiterd.stopped")
