@@ -5,8 +5,10 @@ in the writer's queue until it is on disk.
 """
 
 import asyncio
+import contextlib
 from typing import Protocol
 
+from arbiter_protocol.errors import ArbiterError
 from arbiter_protocol.tasks import Tasks
 from arbiterd.store import erasing, prefs, search
 from arbiterd.store.store import Store
@@ -49,9 +51,13 @@ class Flusher:
 
     async def index(self) -> None:
         """Catch the search index up, unless nothing can be written just now."""
-        if self._store.writer.error is None and await self._store.read(search.has_backlog):
-            while await self._store.write(search.index_some):
-                pass
+        with contextlib.suppress(ArbiterError):
+            more = await self._store.read(search.has_backlog)
+            while more and self._store.writer.error is None:
+                more = await self._store.write(search.index_some)
+
+    def index_soon(self) -> asyncio.Task[None]:
+        return self._tasks.spawn("index", self.index())
 
     def erase(self) -> asyncio.Task[None]:
         """Erase what was purged, in the background."""
@@ -77,7 +83,7 @@ class Flusher:
         while True:
             await asyncio.sleep(seconds)
             self._hand_over()
-            await asyncio.wait([self._tasks.spawn("index", self.index())])
+            await asyncio.wait([self.index_soon()])
 
     async def _erase(self) -> None:
         while self._erase_again:

@@ -1,6 +1,7 @@
 """The conversations in memory: loaded on demand, and evicted when idle and over budget."""
 
 import asyncio
+import contextlib
 from collections.abc import Callable
 from functools import partial
 
@@ -61,6 +62,7 @@ class Hub:
         progress = await self._store.write(forks.begin, tenant_id, conversation_id, before)
         while progress.done is None:
             progress = await self._store.write(forks.advance, tenant_id, progress)
+        self._around.flusher.index_soon()
         return self.announce(tenant_id, progress.done)
 
     async def purge(self, tenant_id: int, conversation_id: int) -> list[str]:
@@ -89,6 +91,9 @@ class Hub:
         if erase:
             self._store.writer.submit(erasing.abandon_builds, insist=True)
             self._around.flusher.erase()
+        if unsettled:
+            with contextlib.suppress(ArbiterError):  # On a full disk, serve what there is.
+                await self._store.drained()
 
     async def stop(self, restart_at: int | None) -> None:
         """End all work and hand everything to the writer. With `restart_at`, the next daemon carries on."""

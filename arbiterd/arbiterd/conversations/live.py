@@ -44,6 +44,7 @@ class Live:
         self.on_assignment: Callable[[Assignment], None] = lambda assignment: None
         self._around = around
         self._writes = 0
+        self._weighed = (-1, 0)  # The tail's size, and the `seq` at which that was true.
         self._draft_dirty = False
         self._unsaved: dict[tuple[StreamKind, str, str], list[str]] = {}
         self._contexts: dict[str, Context] = {}
@@ -60,8 +61,12 @@ class Live:
 
     def footprint(self) -> int:
         """About how much memory it holds."""
-        tail = sum(weight(each) + _ENTRY_BYTES for each in self.feed.state.entries)
-        return _BASE_BYTES + tail + sum(context.footprint() for context in self._contexts.values())
+        state = self.feed.state
+        if self._weighed[0] != state.seq:
+            self._weighed = (state.seq, sum(weight(each) + _ENTRY_BYTES for each in state.entries))
+        return (
+            _BASE_BYTES + self._weighed[1] + sum(context.footprint() for context in self._contexts.values())
+        )
 
     # The way to disk
 

@@ -82,6 +82,8 @@ class Runner:
         """Stop the running turn, or withdraw queued input. Returns once the turn's end is queued for disk."""
         if turn_id is not None and not self._runs(turn_id):
             await self.live.commit(lambda ledger: ledger.withdraw(turn_id))
+        elif self._current is None and self.live.dirty:  # A turn may be on its way to disk.
+            await self.live.commit(lambda ledger: None)
         if self._current and (turn_id is None or self._runs(turn_id)):
             task = self._current[1]
             if not task.cancelling():  # A second cancel would cut its clean-up short.

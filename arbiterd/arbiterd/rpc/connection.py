@@ -11,19 +11,22 @@ import socket
 import struct
 import sys
 from collections import deque
-from typing import cast
+from typing import TypeVar, cast
 
 from arbiter_protocol import limits
 from arbiter_protocol.errors import Code
 from arbiter_protocol.events import Event, HomeEvent, Snapshot
 from arbiter_protocol.framing import Lines
+from arbiter_protocol.method import Method
 from arbiter_protocol.tasks import Tasks
 from arbiterd.callers import Caller
 from arbiterd.daemon import Daemon
 from arbiterd.rpc.dispatch import Methods, dispatch, error_reply
 
+R = TypeVar("R")
 log = logging.getLogger(__name__)
 
+_BULKY_REQUESTS = 2
 _TOO_LONG = error_reply(Code.LIMIT, f"A request line holds at most {limits.REQUEST_BYTES // limits.MIB} MiB.")
 _TOO_MANY = error_reply(Code.LIMIT, f"The daemon takes at most {limits.CONNECTIONS} connections.")
 
@@ -49,6 +52,8 @@ class Connection(asyncio.Protocol):
         self._outbox: list[bytes] = []
         self._unread_events = 0  # Bytes of events sent since the client last kept up.
         self._stalled = self._paused = self._ended = False
+        self._caught_up = asyncio.Event()
+        self._bulky_slots = asyncio.Semaphore(_BULKY_REQUESTS)
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self._transport = cast(asyncio.Transport, transport)
@@ -64,9 +69,8 @@ class Connection(asyncio.Protocol):
             self._daemon.clients.connected.add(self._caller)
 
     def connection_lost(self, error: Exception | None) -> None:
-        self._stalled = False
         self._daemon.leave(self._caller)
-        self._advance()
+        self.resume_writing()
 
     def data_received(self, data: bytes) -> None:
         self._waiting += self._lines.feed(data)
@@ -80,10 +84,21 @@ class Connection(asyncio.Protocol):
 
     def pause_writing(self) -> None:
         self._stalled = True
+        self._caught_up.clear()
 
     def resume_writing(self) -> None:
         self._stalled, self._unread_events = False, 0
+        self._caught_up.set()
         self._advance()
+
+    async def call(self, params: Method[R]) -> R:
+        if not params.bulky:
+            return await self._daemon.call(self._caller, params)
+        async with self._bulky_slots:
+            self._write()
+            while self._stalled:
+                await self._caught_up.wait()
+            return await self._daemon.call(self._caller, params)
 
     def notify(self, event: Event | HomeEvent, line: bytes) -> None:
         if self._stalled and self._unread_events > limits.OUTBOX_BYTES:
@@ -125,7 +140,7 @@ class Connection(asyncio.Protocol):
 
     async def _serve(self, line: bytes) -> None:
         try:
-            if reply := await dispatch(self._methods, self._caller, line):
+            if reply := await dispatch(self._methods, self, line):
                 self._send(reply + b"\n")
         finally:
             self._running -= 1

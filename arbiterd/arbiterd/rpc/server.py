@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import resource
 import socket
 from collections.abc import AsyncIterator
 
@@ -12,9 +13,16 @@ from arbiterd.rpc.connection import Connection
 from arbiterd.rpc.dispatch import protocol_methods
 
 
+def _allow_files(wanted: int) -> None:
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if 0 <= soft < wanted:
+        resource.setrlimit(resource.RLIMIT_NOFILE, (wanted if hard < 0 else min(wanted, hard), hard))
+
+
 @contextlib.asynccontextmanager
 async def serve_socket(daemon: Daemon, listener: socket.socket) -> AsyncIterator[None]:
-    methods, tasks = protocol_methods(daemon.call), Tasks()
+    methods, tasks = protocol_methods(Connection.call), Tasks()
+    _allow_files(4 * limits.CONNECTIONS)
     server = await asyncio.get_running_loop().create_unix_server(  # type: ignore[call-arg]
         lambda: Connection(daemon, methods, tasks),
         sock=listener,

@@ -26,7 +26,7 @@ class Settings(Section, frozen=True):
     title_model: ModelId | None = None
     auto_title: bool = True
     database: str = "tenants.db"
-    cache_mib: Annotated[int, Meta(ge=0)] = 64
+    cache_mib: Annotated[int, Meta(ge=0)] = 32
     providers: dict[str, ProviderSettings] = {}
     aliases: dict[str, str] = {}
     local: LocalSettings = LocalSettings()

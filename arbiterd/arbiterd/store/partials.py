@@ -17,7 +17,8 @@ NOT_RUN = "Interrupted: this call was not run."
 
 def save(db: Db, conversation_id: int, streams: Iterable[Stream]) -> None:
     rows = [(conversation_id, each.kind, each.agent, each.call_id, each.text) for each in streams]
-    db.executemany("INSERT INTO partials VALUES (?, ?, ?, ?, ?)", rows)
+    query = "INSERT INTO partials SELECT ?1, ?2, ?3, ?4, ?5 FROM threads WHERE conversation_id = ?1"
+    db.executemany(query, rows)
 
 
 def discard(db: Db, conversation_id: int, agent: str, call_id: str) -> None:

@@ -7,6 +7,7 @@ a failed transaction is tried again, so it changes nothing but the database.
 import asyncio
 import contextlib
 import logging
+import os
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -42,6 +43,7 @@ class Writer:
         self.on_error: Callable[[str | None], None] = lambda error: None
         self._connection = connection
         self._path = path
+        self._identity = _identity(path)
         self._queue: list[_Queued] = []
         self._wake = asyncio.Event()
 
@@ -76,6 +78,8 @@ class Writer:
             self._wake.clear()
             batch, self._queue = self._queue, []
             try:
+                if _identity(self._path) != self._identity:  # SQLite would go on writing to a deleted file.
+                    raise FileNotFoundError("it was moved or deleted; put it back, or restart the daemon")
                 await self._connection.run(partial(_commit, batch, self.error is not None))
             except Exception as error:
                 self._failed(batch, explain(self._path, error))
@@ -107,6 +111,13 @@ class Writer:
             self.error = error
             log.warning("%s", error or "Saving works again.")
             self.on_error(error)
+
+
+def _identity(path: str) -> int | None:
+    try:
+        return os.stat(path).st_ino
+    except OSError:
+        return None
 
 
 def _settle(queued: _Queued) -> None:

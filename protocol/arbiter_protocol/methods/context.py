@@ -45,7 +45,7 @@ class ContextView(Struct):
     messages: list[ContextMessage]
 
 
-@method("conversation.context", repeatable=True)
+@method("conversation.context", repeatable=True, bulky=True)
 class GetContext(Method[ContextView]):
     """Exactly what an agent's model will be sent."""
 

@@ -40,7 +40,7 @@ class ConversationPage(Struct):
     cursor: str | None
 
 
-@method("conversation.list", repeatable=True)
+@method("conversation.list", repeatable=True, bulky=True)
 class List(Method[ConversationPage]):
     """Conversations, last active first. `deleted` lists the trash.
 
@@ -69,7 +69,7 @@ class Update(Method[Conversation]):
     archived: bool | UnsetType = UNSET
 
 
-@method("conversation.attach", repeatable=True)
+@method("conversation.attach", repeatable=True, bulky=True)
 class Attach(Method[Empty]):
     """Subscribe to `conversation.event`. The first is a `snapshot` with the last `tail` entries."""
 
@@ -98,7 +98,7 @@ class EntryPage(Struct):
     more: bool
 
 
-@method("conversation.history", repeatable=True)
+@method("conversation.history", repeatable=True, bulky=True)
 class History(Method[EntryPage]):
     """The newest page before the entry id `before`, or the oldest after `after` (0 for the very first).
 
@@ -112,7 +112,7 @@ class History(Method[EntryPage]):
     after: Id | None = None
 
 
-@method("conversation.entry", repeatable=True)
+@method("conversation.entry", repeatable=True, bulky=True)
 class GetEntry(Method[Entry]):
     """One entry, unclipped."""
 
@@ -126,7 +126,7 @@ class Content(Struct):
     data: bytes
 
 
-@method("conversation.attachment", repeatable=True)
+@method("conversation.attachment", repeatable=True, bulky=True)
 class GetAttachment(Method[Content]):
     """The bytes of an attachment."""
 
