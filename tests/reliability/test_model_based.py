@@ -1,0 +1,196 @@
+"""Hypothesis drives several clients of a real daemon. The model of the right answer is a list of prompts."""
+
+import asyncio
+import contextlib
+import itertools
+import threading
+
+import pytest
+from hypothesis import Phase, given, settings
+from hypothesis import strategies as st
+from msgspec.structs import replace
+
+from arbiter_clients.client import Client
+from arbiter_protocol.errors import ArbiterError, Code
+from arbiter_protocol.methods.context import Compact, Reset
+from arbiter_protocol.methods.conversations import Delete, Fork, Restore, SetDraft
+from arbiter_protocol.methods.daemon import GetStatus, Ping, Stop
+from arbiter_protocol.methods.turns import Answer, Cancel, Continue, GetTurn
+from tests.support.chat import Chat
+from tests.support.script import Say, call
+from tests.support.waiting import eventually
+
+OFTEN = ["send"] * 6 + ["steer", "cancel", "approve", "release", "check"] * 3
+SELDOM = ["withdraw", "deny", "compact", "reset", "fork", "delete", "draft", "disconnect", "proceed"]
+steps = st.tuples(
+    st.sampled_from([*OFTEN, *SELDOM, "evict", "restart", "kill"]),
+    st.integers(0, 2),
+    st.sampled_from(["plain", "slow", "tool", "flaky"]),
+)
+numbers = itertools.count()
+
+
+class Run:
+    def __init__(self, home, stack):
+        self.home, self.stack = home, stack
+        self.prompts = {}  # Acknowledged and not withdrawn: text -> mode.
+        self.hold = threading.Event()
+        self.dropped = set()
+        home.model.respond = self.respond
+
+    def respond(self, seen):
+        role, text = seen.messages[-1]
+        if role == "user" and text.startswith("tool"):
+            return call("write", path=text.replace(" ", ""), content="x")
+        if text.startswith("flaky") and text not in self.dropped:
+            self.dropped.add(text)
+            return Say("taken back", drop=True)
+        return Say("part", hold=self.hold if text.startswith("slow") else None, rest=" and rest")
+
+    async def join(self, conversation_id=None, **create):
+        return await Chat.open(
+            await self.stack.enter_async_context(Client("t", start=False)), conversation_id, **create
+        )
+
+    async def run(self, plan):
+        first = await self.join(title="t", cwd=str(self.home.work))
+        self.chats = [first, await self.join(first.id), await self.join(first.id)]
+        for action, who, self.kind in plan:
+            try:
+                await getattr(self, action)(self.chats[who])
+            except ArbiterError as error:
+                assert error.code == Code.CONFLICT, (action, error)
+        await self.drain(self.chats[0])
+        await self.check(self.chats[0])
+        await self.check_history(self.chats[0])
+
+    async def send(self, chat, mode="queue"):
+        text = f"{self.kind} {next(numbers)}"
+        await chat.send(text, mode=mode)
+        self.prompts[text] = mode
+
+    async def steer(self, chat):
+        await self.send(chat, "steer")
+
+    async def cancel(self, chat):
+        await chat.call(Cancel)
+
+    async def withdraw(self, chat):
+        for queued in chat.state.queue[:1]:
+            await chat.call(Cancel, queued.turn_id)
+            if "Withdrawn" in ((await chat.call(GetTurn, queued.turn_id)).error or ""):
+                self.prompts.pop(queued.text, None)
+
+    async def approve(self, chat, decision="allow"):
+        for approval in chat.state.approvals:
+            await chat.client.call(Answer(approval.id, decision))
+
+    async def deny(self, chat):
+        await self.approve(chat, "deny")
+
+    async def release(self, chat):
+        self.hold.set()
+        self.hold = threading.Event()
+
+    async def compact(self, chat):
+        await chat.call(Compact)
+
+    async def reset(self, chat):
+        await chat.call(Reset)
+
+    async def proceed(self, chat):
+        await chat.call(Continue)
+
+    async def draft(self, chat):
+        await chat.call(SetDraft, f"draft {next(numbers)}")
+
+    async def fork(self, chat):
+        fork = await self.join((await chat.call(Fork)).id)
+        copied = await fork.said()
+        assert copied == (await chat.said())[: len(copied)]
+        assert (await fork.turn("plain in the fork")).state == "complete"
+
+    async def delete(self, chat):
+        await chat.call(Delete)
+        await chat.call(Restore)
+
+    async def disconnect(self, chat):
+        await chat.client.__aexit__()
+        self.chats[self.chats.index(chat)] = await self.join(chat.id)
+
+    async def evict(self, chat):
+        await self.drain(chat)
+        await self.stack.aclose()
+        client = await self.stack.enter_async_context(Client("t", start=False))
+
+        async def evicted():
+            return not (await client.call(GetStatus())).loaded
+
+        await eventually(evicted)
+        self.chats = [await self.join(chat.id) for _ in self.chats]
+
+    async def restart(self, chat):
+        await chat.client.call(Stop(restart=True))
+        await asyncio.to_thread(self.home.process.wait)
+        await self.kill(chat)
+
+    async def kill(self, chat):
+        self.home.kill()
+        self.home.start()
+        for each in self.chats:
+            await each.client.call(Ping())
+
+    async def drain(self, chat):
+        async def idle():
+            await self.release(chat)
+            await chat.client.call(Ping())
+            with contextlib.suppress(ArbiterError):
+                await self.approve(chat)
+                if chat.state.conversation.state == "paused":
+                    await self.proceed(chat)
+            return chat.state.conversation.state == "idle" and not chat.state.queue
+
+        await eventually(idle)
+
+    async def check(self, chat):
+        """Every mirror equals a fresh snapshot taken at the same `seq`."""
+        fresh = await self.join(chat.id)
+        await eventually(lambda: all(each.state.seq == fresh.state.seq for each in self.chats))
+        for each in self.chats:
+            tails = [
+                replace(state, entries=state.entries[-50:], more=False) for state in (each.state, fresh.state)
+            ]
+            assert tails[0] == tails[1]
+
+    async def check_history(self, chat):
+        history = await chat.history()
+        asked = [each.text for each in history if each.role == "user"]
+        assert sorted(asked) == sorted(self.prompts)
+        calls = [each.id for entry in history for each in entry.tool_calls]
+        assert sorted(calls) == sorted(each.call_id for each in history if each.role == "tool")
+        assert all(
+            each.text in ("", "part and rest")
+            for each in history
+            if (each.role, each.status) == ("assistant", "complete")
+        )
+        assert [each for each in history if each.role == "notice" and each.status == "failed"] == []
+        assert history[-len(chat.state.entries) :] == chat.state.entries
+        assert self.home.model.refusals == []
+
+
+@pytest.mark.timeout(7200)
+@pytest.mark.parametrize("examples", [6, pytest.param(200, marks=pytest.mark.torture)])
+def test_clients_agree_and_no_prompt_is_lost_or_doubled(home, examples):
+    home.configure("cache_mib = 0")
+    home.start()
+
+    async def run(plan):
+        async with contextlib.AsyncExitStack() as stack:
+            await Run(home, stack).run(plan)
+
+    @settings(max_examples=examples, phases=[Phase.generate])
+    @given(st.lists(steps, min_size=20, max_size=40))
+    def property_holds(plan):
+        asyncio.run(run(plan))
+
+    property_holds()
