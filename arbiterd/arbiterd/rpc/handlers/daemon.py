@@ -18,7 +18,7 @@ from arbiterd.store import meta
 
 @handles(m.Hello)
 async def hello(daemon: Daemon, caller: Caller, params: m.Hello) -> m.Greeting:
-    caller.name, caller.environment = params.client, params.environment
+    caller.name, caller.environment = params.client, params.environment or caller.environment
     daemon.clients.arrived()
     return m.Greeting(__version__, os.getpid())
 
