@@ -1,0 +1,25 @@
+"""Tool calls in a few words."""
+
+import msgspec
+
+from arbiter_clients.text import one_line
+from arbiter_protocol.types import ToolCall
+
+_LEADING = ("command", "pattern", "query", "agent", "action", "path", "url")
+_CHARS = 300
+
+
+def arguments(call: ToolCall) -> dict[str, object]:
+    """Empty if the model wrote no JSON object."""
+    try:
+        return msgspec.json.decode(call.arguments, type=dict[str, object])
+    except (msgspec.DecodeError, RecursionError):
+        return {}
+
+
+def subject(call: ToolCall) -> str:
+    """What the call is about, on one line: its command, path or query, or else all its arguments."""
+    given = arguments(call)
+    values = [given[name] for name in _LEADING if name in given] or list(given.values())
+    text = " ".join(str(value)[:_CHARS] for value in values) if given else call.arguments.strip("{} ")
+    return one_line(text[:_CHARS])

@@ -1,0 +1,1 @@
+"""The input: multi-line editing, history and completion."""

@@ -1,0 +1,127 @@
+"""Styled text, measured in terminal cells."""
+
+import re
+from collections.abc import Hashable, Iterable, Iterator
+from itertools import pairwise
+
+import urwid
+import wcwidth
+from urwid.util import apply_target_encoding
+
+from arbiter_clients.text import printable
+
+Span = tuple[str, str]  # A name from the theme, or "", and text.
+Row = list[Span]
+
+_TAB = "    "
+
+
+def width_of(text: str) -> int:
+    return wcwidth.width(text, control_codes="ignore")
+
+
+def text_of(row: Row) -> str:
+    return "".join(text for _, text in row)
+
+
+def shown(text: str) -> str:
+    return printable(text).replace("\t", _TAB)
+
+
+def lines(spans: Iterable[Span]) -> list[Row]:
+    """The spans made safe to display, and split at newlines."""
+    found: list[Row] = [[]]
+    for style, text in spans:
+        for number, part in enumerate(shown(text).split("\n")):
+            if number:
+                found.append([])
+            if part:
+                found[-1].append((style, part))
+    return found
+
+
+def fitting(text: str, start: int, width: int) -> int:
+    """Where the longest run of whole characters from `start` ends that fits the width."""
+    ahead = text[start : start + width + 1]
+    if ahead.isascii() and "\t" not in ahead:
+        return min(len(text), start + width)
+    for cluster in wcwidth.iter_graphemes(text, start):
+        width -= len(_TAB) if cluster == "\t" else width_of(cluster)
+        if width < 0:
+            break
+        start += len(cluster)
+    return start
+
+
+def breaks(text: str, width: int, words: bool = True) -> Iterator[int]:
+    """Where each row of a line starts, and then its end. A row holds at least one character."""
+    start = 0
+    yield start
+    while (end := fitting(text, start, width)) < len(text):
+        if end == start:
+            end += len(next(wcwidth.iter_graphemes(text, start)))
+        elif words and text[end] == " ":
+            end += 1
+        elif words and width_of(text[end]) < 2 and (space := text.rfind(" ", start, end)) > start:
+            end = space + 1
+        if end == len(text):
+            break
+        yield (start := end)
+    yield len(text)
+
+
+def cut(row: Row, start: int, end: int) -> Row:
+    """The characters from `start` to `end`."""
+    kept = []
+    for style, text in row:
+        if end <= 0:
+            break
+        if part := text[max(0, start) : end]:
+            kept.append((style, part))
+        start, end = start - len(text), end - len(text)
+    return kept
+
+
+def wrap(spans: Iterable[Span], width: int, words: bool = True) -> list[Row]:
+    return [
+        cut(line, start, end)
+        for line in lines(spans)
+        for start, end in pairwise(breaks(text_of(line), max(1, width), words))
+    ]
+
+
+def shorten(row: Row, width: int) -> Row:
+    text = text_of(row)
+    if fitting(text, 0, max(0, width)) == len(text):
+        return row
+    return [*cut(row, 0, fitting(text, 0, max(0, width - 1))), ("dim", "…")]
+
+
+def pad(row: Row, width: int) -> Row:
+    """The row at exactly this width."""
+    text = text_of(row)
+    end = fitting(text, 0, width)
+    return [*cut(row, 0, end), ("", " " * (width - width_of(text[:end])))]
+
+
+def behind(gutter: Row, rows: list[Row], first: Row | None = None) -> list[Row]:
+    return [[*(gutter if number or first is None else first), *row] for number, row in enumerate(rows)]
+
+
+def marked(row: Row, pattern: re.Pattern[str], style: str) -> Row:
+    text, at, result = text_of(row), 0, []
+    for found in pattern.finditer(text):
+        result += [*cut(row, at, found.start()), (style, found[0])]
+        at = found.end()
+    return result + cut(row, at, len(text))
+
+
+def canvas(rows: list[Row], width: int, cursor: tuple[int, int] | None = None) -> urwid.TextCanvas:
+    texts, styles, charsets = [], [], []
+    for row in rows:
+        parts = [(style, *apply_target_encoding(text)) for style, text in pad(row, width) if text]
+        runs: list[tuple[Hashable, int]] = [(style or None, len(data)) for style, data, _ in parts]
+        texts.append(b"".join(data for _, data, _ in parts))
+        styles.append(runs)
+        charsets.append([run for _, _, charset in parts for run in charset])
+    return urwid.TextCanvas(texts, styles, charsets, cursor, width, check_width=False)

@@ -1,0 +1,133 @@
+"""Fetches what a viewport is about to show, and lets go of what it has left behind."""
+
+import asyncio
+import contextlib
+from collections.abc import Callable, Coroutine, Iterator
+from typing import Any
+
+from arbiter_clients.client import Client
+from arbiter_clients.target import Unreachable
+from arbiter_clients.tui.transcript.items import Item
+from arbiter_clients.tui.transcript.page import Anchor
+from arbiter_clients.tui.transcript.viewport import Viewport
+from arbiter_protocol.errors import ArbiterError
+from arbiter_protocol.methods.conversations import EntryPage, GetEntry, History
+from arbiter_protocol.tasks import Tasks
+from arbiter_protocol.types import Entry
+
+_PAGE = 100
+_NEAR = 5  # The next page is fetched this many entries before it is needed.
+_CUT_CHARS = 100_000  # Cut into pieces between two turns of the event loop.
+
+
+class Loader:
+    """One fetch runs at a time. `owed` is scrolling that waits for a page."""
+
+    def __init__(self, client: Client, viewport: Viewport, replay: bool, changed: Callable[[], None]) -> None:
+        self.owed = 0
+        self.shows_history = replay
+        self.failed = False  # Nothing is fetched unasked until this is cleared.
+        self._client = client
+        self._viewport = viewport
+        self._window = viewport.window
+        self._id = self._window.mirror.conversation_id
+        self._changed = changed
+        self._tasks = Tasks()
+        self._running: asyncio.Task[None] | None = None
+
+    @property
+    def busy(self) -> bool:
+        return self._running is not None
+
+    def cancel(self) -> None:
+        if self._running:
+            self._running.cancel()
+        self._running, self.owed = None, 0
+
+    def look_ahead(self, shown: list[Item]) -> None:
+        if self._running or self.failed:
+            return
+        window = self._window
+        first, last = self._viewport.seen()
+        window.trim(first, last)
+        if clipped := next((item for item in shown if item.wants_rest(self._viewport.unfolded)), None):
+            self._start(self._rest(clipped))
+        elif window.older and self.shows_history and window.place_of(first) < _NEAR:
+            self._start(self._older())
+        elif window.newer and window.place_of(last) >= len(window.entries) - _NEAR:
+            self._start(self._newer())
+        else:
+            self.owed = 0
+
+    def to_first(self) -> None:
+        self.cancel()
+        self.shows_history = True
+        self._start(self._first_page())
+
+    async def around(self, entry_id: int) -> Item | None:
+        """The entry's item, moving the window there if need be."""
+        self.cancel()
+        if not self._window.get(entry_id):
+            older, newer = await asyncio.gather(self._page(before=entry_id), self._page(after=entry_id - 1))
+            if not newer.entries or newer.entries[0].id != entry_id:
+                return None
+            self.cancel()
+            self.shows_history = True
+            self._window.replace(older.entries + newer.entries, older.more, newer.more)
+        return self._window.get(entry_id)
+
+    async def whole(self, entry: Entry) -> Entry:
+        return await self._client.call(GetEntry(self._id, entry.id)) if entry.clipped else entry
+
+    async def fill(self, item: Item, entry: Entry) -> None:
+        """Give an item its whole entry."""
+        if entry.role == "assistant":
+            document = item.text_document()
+            for end in range(len(document.text) + _CUT_CHARS, len(entry.text), _CUT_CHARS):
+                document.update(entry.text[:end])
+                await asyncio.sleep(0)
+        item.entry = entry
+
+    def _start(self, work: Coroutine[Any, Any, None]) -> None:
+        self._running = self._tasks.spawn("load history", work)
+        self._running.add_done_callback(self._finished)
+
+    def _finished(self, task: asyncio.Task[None]) -> None:
+        if task is self._running:
+            self._running = None
+            self.failed = self.failed or task.cancelled() or task.exception() is not None
+            if self.owed:
+                self.owed = self._viewport.scroll(self.owed)
+            self._changed()
+
+    @contextlib.contextmanager
+    def _reporting(self) -> Iterator[None]:
+        try:
+            yield
+        except (ArbiterError, Unreachable) as error:
+            self.failed = True
+            self._window.add_note(f"Cannot load the history: {error}", "error")
+
+    async def _page(self, before: int | None = None, after: int | None = None) -> EntryPage:
+        return await self._client.call(History(self._id, before=before, after=after, limit=_PAGE))
+
+    async def _first_page(self) -> None:
+        with self._reporting():
+            page = await self._page(after=0)
+            self._window.replace(page.entries, False, page.more)
+            for item in self._window.items()[:1]:
+                self._viewport.reveal(Anchor(item), 0)
+
+    async def _older(self) -> None:
+        with self._reporting():
+            page = await self._page(before=self._window.first_id)
+            self._window.prepend(page.entries, page.more)
+
+    async def _newer(self) -> None:
+        with self._reporting():
+            page = await self._page(after=self._window.last_id)
+            self._window.append(page.entries, page.more)
+
+    async def _rest(self, item: Item) -> None:
+        with self._reporting():
+            await self.fill(item, await self.whole(item.entry))

@@ -1,0 +1,145 @@
+"""Markdown and code as styled rows. The parser and the lexers are imported when first needed."""
+
+import re
+from functools import cache, lru_cache
+from typing import TYPE_CHECKING
+
+from arbiter_clients.tui.transcript import cells, tables
+from arbiter_clients.tui.transcript.cells import Row, Span
+
+if TYPE_CHECKING:
+    from markdown_it import MarkdownIt
+    from markdown_it.tree import SyntaxTreeNode as Node
+    from pygments.lexer import Lexer
+
+CODE_GUTTER: Row = [("border", "│ ")]
+
+_LEXED_CHARS = 50_000
+_LONG_LINE = re.compile(r"^.{1000}", re.MULTILINE)  # Some lexers take quadratic time on one.
+_MARKUP = re.compile(r"[*_`~\[<|\\&]|^[ \t]|^[-+#>=]|^\d+[.)]", re.MULTILINE)
+_EMPHASIS = {"strong": "bold", "em": "italic", "s": "struck", "link": "link", "image": "link"}
+_DIFF_LINES = (("+++ ", "dim"), ("--- ", "dim"), ("@@", "accent"), ("+", "diff.added"), ("-", "diff.removed"))
+_TOKENS = {
+    "Comment": "dim",
+    "Keyword": "code.keyword",
+    "Operator.Word": "code.keyword",
+    "Name.Tag": "code.keyword",
+    "Name.Builtin": "code.name",
+    "Name.Class": "code.name",
+    "Name.Decorator": "code.name",
+    "Name.Function": "code.name",
+    "Literal.String": "code.string",
+    "Literal.Number": "code.number",
+    "Generic.Heading": "bold",
+    "Generic.Prompt": "dim",
+}
+
+
+def highlight(code: str, language: str) -> list[Span]:
+    """Code or a diff, safe to display, as markup for `urwid.Text`. An unknown language gives plain text."""
+    code, language = cells.shown(code), language.lower()
+    if language in ("diff", "patch", "udiff"):
+        return [(_diff_style(line), line) for line in code.splitlines(keepends=True)] or [("", "")]
+    plain = language in ("", "text") or len(code) > _LEXED_CHARS or _LONG_LINE.search(code)
+    if plain or not code or (lexer := _lexer(language)) is None:
+        return [("", code)]
+    spans = [(_token_style(str(token)), text) for token, text in lexer.get_tokens(code + "\n")]
+    # A lexer may drop or add characters, and what is approved must be shown exactly.
+    return cells.cut(spans, 0, len(code)) if cells.text_of(spans) == code + "\n" else [("", code)]
+
+
+def render(text: str, width: int) -> list[Row]:
+    if not _MARKUP.search(text):
+        return cells.wrap([("", text.rstrip())], width)
+    from markdown_it.tree import SyntaxTreeNode
+
+    try:
+        return _blocks(SyntaxTreeNode(_parser().parse(text)), width)
+    except RecursionError:  # Emphasis nests without limit.
+        return cells.wrap([("", text.rstrip())], width)
+
+
+def code_rows(code: str, language: str, width: int) -> list[Row]:
+    spans = highlight(code.removesuffix("\n").removesuffix("\r"), language)
+    return cells.behind(CODE_GUTTER, cells.wrap(spans, width - 2, words=False)) if code else []
+
+
+def _diff_style(line: str) -> str:
+    return next((style for start, style in _DIFF_LINES if line.startswith(start)), "")
+
+
+@lru_cache(64)
+def _lexer(language: str) -> "Lexer | None":
+    from pygments.lexers import get_all_lexers, get_lexer_by_name
+
+    known = any(language in aliases for _, aliases, _, _ in get_all_lexers(plugins=False))
+    return get_lexer_by_name(language, stripnl=False) if known else None
+
+
+@cache
+def _token_style(token: str) -> str:
+    return next((style for name, style in _TOKENS.items() if token.startswith(f"Token.{name}")), "")
+
+
+@cache
+def _parser() -> "MarkdownIt":
+    from markdown_it import MarkdownIt
+
+    # A definition of a link is in another piece than its use, so both stay as they were written.
+    parser = MarkdownIt("commonmark", {"html": False, "maxNesting": 100})
+    return parser.enable(["table", "strikethrough"]).disable("reference")
+
+
+def _blocks(parent: "Node", width: int) -> list[Row]:
+    rows: list[Row] = []
+    for node in parent.children:
+        if rows and parent.type == "blockquote":
+            rows.append([])
+        rows += _block(node, width)
+    return rows
+
+
+def _block(node: "Node", width: int) -> list[Row]:
+    match node.type:
+        case "heading":
+            return cells.wrap(_inline(node, "heading" if node.tag in ("h1", "h2") else "bold"), width)
+        case "bullet_list" | "ordered_list":
+            return _list(node, width)
+        case "blockquote":
+            return cells.behind([("border", "▎ ")], _blocks(node, width - 2) or [[]])
+        case "fence" | "code_block":
+            return code_rows(node.content, node.info.strip().partition(" ")[0], width)
+        case "hr":
+            return [[("border", "─" * width)]]
+        case "table":
+            lines = [line.children for section in node.children for line in section.children]
+            grid = [[_inline(cell, "bold" if cell.type == "th" else "") for cell in line] for line in lines]
+            aligns = [str(cell.attrs.get("style", "")).removeprefix("text-align:") for cell in lines[0]]
+            return tables.render(grid, aligns, width)
+    return cells.wrap(_inline(node, ""), width)
+
+
+def _list(node: "Node", width: int) -> list[Row]:
+    rows: list[Row] = []
+    for number, item in enumerate(node.children, int(node.attrs.get("start", 1))):
+        marker = f"{number}. " if node.type == "ordered_list" else "• "
+        inside = _blocks(item, width - len(marker)) or [[]]
+        rows += cells.behind([("", " " * len(marker))], inside, first=[("accent", marker)])
+    return rows
+
+
+def _inline(parent: "Node", style: str) -> Row:
+    spans: Row = []
+    for node in parent.children:
+        if node.type in ("text", "text_special", "code_inline"):
+            spans.append(("code" if node.type == "code_inline" else style, node.content))
+        elif node.type in ("softbreak", "hardbreak"):
+            spans.append(("", "\n"))
+        else:
+            inner = _EMPHASIS.get(node.type, style)
+            words = _inline(node, "bold.italic" if {style, inner} == {"bold", "italic"} else inner)
+            spans += words
+            address = node.attrs.get("href") or node.attrs.get("src")
+            if address and node.markup != "autolink" and address != cells.text_of(words):
+                spans.append(("dim", f" ({address})"))
+    return spans
