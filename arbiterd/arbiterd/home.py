@@ -50,19 +50,10 @@ def _holder() -> int | str:
         return (probe.connect_ex(paths.socket_path()) == 0 and occupancy.peer_pid(probe)) or "unknown"
 
 
-def mark_dormant(dormant: bool) -> None:
-    """Keep clients that merely look for a daemon from waking it through systemd's socket, or let them."""
-    with contextlib.suppress(OSError):  # A full disk must not get in the way of a stop.
-        if dormant:
-            os.close(os.open(occupancy.dormant_path(), os.O_CREAT, 0o600))
-        else:
-            os.unlink(occupancy.dormant_path())
-
-
 @contextlib.contextmanager
 def listening(inherited: socket.socket | None) -> Iterator[socket.socket]:
     """Clients may connect from here on; their requests wait until the daemon is up."""
-    mark_dormant(False)
+    occupancy.mark_dormant(False)
     if inherited:
         os.environ["ARBITER_SOCKET"] = inherited.getsockname()
         os.chmod(inherited.getsockname(), 0o600)

@@ -13,7 +13,7 @@ from pathlib import Path
 
 import uvloop
 
-from arbiter_protocol import __version__, paths
+from arbiter_protocol import __version__, occupancy, paths
 from arbiter_protocol.errors import ArbiterError, Code
 from arbiter_protocol.methods.daemon import Reload
 from arbiter_protocol.tasks import Tasks
@@ -43,7 +43,7 @@ def main() -> None:
         notifier.send(failure.message)
         if inherited:
             if failure.code != Code.CONFLICT:
-                home.mark_dormant(True)
+                occupancy.mark_dormant(True)
             systemd.turn_away(inherited, failure)
         sys.exit(BAD_SETTINGS if failure.code == Code.SETTINGS else 1)
     except KeyboardInterrupt:
@@ -86,7 +86,8 @@ async def _serve(
         tasks.spawn("watchdog", notifier.keep_alive(partial(_status, daemon)))
         await daemon.stop_asked.wait()
         notifier.send(_status(daemon), "STOPPING=1")
-        home.mark_dormant(activated and not daemon.restarting)
+        if activated and not daemon.restarting:
+            occupancy.mark_dormant(True)
         try:
             await stack.aclose()
         except ArbiterError as error:

@@ -11,14 +11,14 @@ from arbiter_protocol.errors import ArbiterError
 FAILED, NO_DAEMON, AWAITS_APPROVAL, INTERRUPTED, BROKEN_PIPE = 1, 3, 4, 130, 141
 
 
-class _Formatter(argparse.RawDescriptionHelpFormatter):
+class Formatter(argparse.RawDescriptionHelpFormatter):
     def __init__(self, prog: str) -> None:
         super().__init__(prog, width=80)  # Like the prose around it. Asking the terminal would import shutil.
 
 
 def program(name: str, about: str) -> argparse.ArgumentParser:
     description, epilog = _sections(about)
-    top = argparse.ArgumentParser(name, description=description, epilog=epilog, formatter_class=_Formatter)
+    top = argparse.ArgumentParser(name, description=description, epilog=epilog, formatter_class=Formatter)
     top.add_argument("--version", action="version", version=__version__)
     _add_ssh(top, None)
     return top
@@ -34,7 +34,7 @@ def command(
         help=about.partition("\n")[0],
         description=description,
         epilog=epilog,
-        formatter_class=_Formatter,
+        formatter_class=Formatter,
     )
     _add_ssh(parser, argparse.SUPPRESS)
     return parser

@@ -10,14 +10,17 @@ async with Client("my script") as client:
 import asyncio
 import contextlib
 import os
-import time
+import socket
+import threading
 from collections.abc import Callable
+from concurrent.futures import Future
 from typing import TypeVar, cast
 
 from msgspec.structs import replace
 
 from arbiter_clients import versions
 from arbiter_clients.channel import Channel, Disconnected
+from arbiter_clients.comeback import PATIENCE_SECONDS, Comeback, pauses
 from arbiter_clients.mirror import Listener, Mirror
 from arbiter_clients.target import Target, Unreachable
 from arbiter_protocol import events
@@ -30,13 +33,28 @@ from arbiter_protocol.tasks import Tasks
 
 R = TypeVar("R")
 
-_PATIENCE_SECONDS = 30  # How long a call waits for the connection to come back.
-_RESTART_SECONDS = 5  # How long whoever restarts the daemon is left to start the next one.
-_FIRST_PAUSE, _LAST_PAUSE = 0.02, 1.0
-
 
 def _with_key(send: Send) -> Send:
     return replace(send, key=send.key or os.urandom(12).hex())
+
+
+async def _dial(target: Target, start: bool) -> socket.socket:
+    """On a thread that nothing waits for, so that a program can quit while ssh is still trying."""
+    result: Future[socket.socket] = Future()
+
+    def connect() -> None:
+        if result.set_running_or_notify_cancel():
+            try:
+                result.set_result(target.connect(start))
+            except Exception as error:
+                result.set_exception(error)
+
+    threading.Thread(target=connect, daemon=True).start()
+    try:
+        return await asyncio.wrap_future(result)
+    except asyncio.CancelledError:
+        result.add_done_callback(lambda done: done.cancelled() or done.exception() or done.result().close())
+        raise
 
 
 class Client:
@@ -50,8 +68,7 @@ class Client:
         self.warning: str | None = None
         self.connection_listeners: list[Callable[[str | None], None]] = []
         self._name = name
-        self._may_start = start
-        self._start_after = 0.0
+        self._comeback = Comeback(start)
         self._channel: Channel | None = None
         self._connected = asyncio.Event()
         self._mirrors: dict[int, Mirror] = {}
@@ -59,7 +76,7 @@ class Client:
         self._tasks = Tasks()
 
     async def __aenter__(self) -> "Client":
-        await self._connect(self._may_start)
+        await self._connect(self._comeback.start)
         self._tasks.spawn("reconnect", self._stay_connected())
         return self
 
@@ -78,8 +95,8 @@ class Client:
         sent, repeatable = params, params.repeatable
         if isinstance(params, Send):
             sent, repeatable = cast(Method[R], _with_key(params)), True
-            if self._start_after == float("inf"):  # Sending is reason enough to start a stopped daemon.
-                self._start_after = 0
+            if self._comeback.stopped:  # Sending is reason enough to start a stopped daemon.
+                self._comeback.reset()
         while True:
             channel = await self._open_channel()
             try:
@@ -127,22 +144,23 @@ class Client:
         while not (self._channel and self.connected and not self._channel.closed.is_set()):
             self._connected.clear()
             try:
-                await asyncio.wait_for(self._connected.wait(), _PATIENCE_SECONDS)
+                await asyncio.wait_for(self._connected.wait(), PATIENCE_SECONDS)
             except TimeoutError:
                 raise Unreachable("The daemon cannot be reached.") from None
         return self._channel
 
     async def _connect(self, start: bool) -> None:
-        connection = await asyncio.to_thread(self.target.connect, start)
+        connection = await _dial(self.target, start)
         loop = asyncio.get_running_loop()
         _, channel = await loop.create_unix_connection(lambda: Channel(self._heard), sock=connection)
-        self._channel = channel
+        self._channel, stops = channel, self._comeback.stops
         try:
             await self._introduce(channel)
         except BaseException:
             channel.close()
             raise
-        self._start_after = 0
+        if self._comeback.stops == stops:  # Or this daemon too said that it stops, while it was greeted.
+            self._comeback.reset()
         self._connected.set()
 
     async def _introduce(self, channel: Channel) -> None:
@@ -164,17 +182,16 @@ class Client:
         while self._channel:
             await self._channel.closed.wait()
             self._connected.clear()
-            self._tell("The daemon was stopped." if self._start_after == float("inf") else "Reconnecting…")
-            pause = _FIRST_PAUSE
+            self._tell("The daemon was stopped." if self._comeback.stopped else "Reconnecting…")
+            waits = pauses(self.target.longest_pause)
             while not self.connected:
-                await asyncio.sleep(pause)
-                pause = min(pause * 1.5, _LAST_PAUSE)
-                start = self._may_start and time.monotonic() >= self._start_after
+                await asyncio.sleep(next(waits))
+                start = self._comeback.start
                 try:
                     await self._connect(start)
                 except (Unreachable, ArbiterError, OSError) as error:
                     if start:
-                        self._start_after = time.monotonic() + _RESTART_SECONDS
+                        self._comeback.failed_to_start()
                         self._tell(str(error))
             self._tell(None)
 
@@ -188,6 +205,6 @@ class Client:
                 mirror.apply(event)
             return
         if isinstance(event, events.Stopping):
-            self._start_after = time.monotonic() + _RESTART_SECONDS if event.restart else float("inf")
+            self._comeback.stopping(event.restart)
         for listener in tuple(self._watchers):
             listener(event)

@@ -1,5 +1,6 @@
-"""Starts a daemon on demand, detached from this terminal."""
+"""Starts a daemon on demand: through systemd if this home has a service, or else detached from the terminal."""
 
+import contextlib
 import fcntl
 import os
 import socket
@@ -7,64 +8,96 @@ import subprocess
 import sys
 import threading
 import time
+from collections.abc import Iterator, Mapping, Sequence
 
-from arbiter_clients.target import Unreachable, try_connect
-from arbiter_protocol import paths
+from arbiter_clients import service
+from arbiter_clients.blocking import Session
+from arbiter_clients.target import Disconnected, Unreachable, try_connect
+from arbiter_protocol import occupancy, paths
+from arbiter_protocol.errors import ArbiterError, Code
+from arbiter_protocol.occupancy import home_is_locked as home_is_locked
 
+DAEMON = (sys.executable, "-P", "-m", "arbiterd")
 _PATIENCE_SECONDS = 30
+_SOCKET_SECONDS = 3  # A daemon binds its socket right after it takes the home, and removes it last.
 _POLL_SECONDS = 0.003
-_PING = b'{"jsonrpc":"2.0","method":"daemon.ping","id":0}\n'
+_FROM_SYSTEMD = ("LISTEN_", "NOTIFY_SOCKET", "WATCHDOG_", "JOURNAL_STREAM", "INVOCATION_ID")
 
 
 def launch() -> socket.socket:
+    with sole_launcher():
+        # ARBITER_MODEL belongs to this client's turns, not to those of everyone who connects later.
+        return start((), {name: value for name, value in os.environ.items() if name != "ARBITER_MODEL"})
+
+
+@contextlib.contextmanager
+def sole_launcher() -> Iterator[None]:
     """Clients that get here together take turns, so only the first starts anything."""
     os.makedirs(paths.home(), mode=0o700, exist_ok=True)
     with open(os.open(os.path.join(paths.home(), "launch.lock"), os.O_CREAT, 0o600), "rb") as turn:
         fcntl.flock(turn, fcntl.LOCK_EX)
-        deadline = time.monotonic() + _PATIENCE_SECONDS
-        while home_is_locked() and time.monotonic() < deadline:  # A daemon is starting or stopping.
-            if connection := _answering():
-                return connection
-            time.sleep(_POLL_SECONDS)
-        return _start(deadline)
+        yield
 
 
-def home_is_locked() -> bool:
-    """Whether a daemon holds the home, whatever has become of its socket and pid files."""
-    folder = os.open(paths.home(), os.O_RDONLY)
-    try:
-        fcntl.flock(folder, fcntl.LOCK_SH | fcntl.LOCK_NB)
-    except BlockingIOError:
-        return True
-    finally:
-        os.close(folder)
-    return False
+def start(arguments: Sequence[str], environment: Mapping[str, str]) -> socket.socket:
+    """A connection to a daemon that answers, which is a new one if need be. Hold `sole_launcher`."""
+    if connection := _await_holder():
+        return connection
+    if name := service.enabled():
+        service.start(name)
+        if connection := _answering():
+            return connection
+        raise Unreachable(f"{name}.service does not answer on {paths.socket_path()}. See `arbiterctl logs`.")
+    return _spawn(arguments, environment)
 
 
-def _start(deadline: float) -> socket.socket:
-    # ARBITER_MODEL belongs to this client's turns, not to those of everyone who connects later.
-    environment = {name: value for name, value in os.environ.items() if name != "ARBITER_MODEL"}
-    environment["ARBITER_HOME"] = paths.home()
-    if environment.get("ARBITER_SOCKET"):
-        environment["ARBITER_SOCKET"] = paths.socket_path()
+def _await_holder() -> socket.socket | None:
+    """Wait out a daemon that is starting or stopping."""
+    began = time.monotonic()
+    while not (connection := _answering()) and home_is_locked():
+        waited = time.monotonic() - began
+        if waited > (_PATIENCE_SECONDS if os.path.exists(paths.socket_path()) else _SOCKET_SECONDS):
+            raise Unreachable(out_of_reach())
+        time.sleep(_POLL_SECONDS)
+    return connection
+
+
+def out_of_reach() -> str:
+    return (
+        f"A daemon (pid {occupancy.recorded_pid() or 'unknown'}) runs on {paths.home()}, but not on the socket "
+        f"{paths.socket_path()}. Set ARBITER_SOCKET as it had it, or run `arbiterctl restart`."
+    )
+
+
+def daemon_environment(environment: Mapping[str, str]) -> dict[str, str]:
+    kept = {name: value for name, value in environment.items() if not name.startswith(_FROM_SYSTEMD)}
+    kept["ARBITER_HOME"] = paths.home()
+    kept.pop("ARBITER_SOCKET", None)
+    if os.environ.get("ARBITER_SOCKET"):
+        kept["ARBITER_SOCKET"] = paths.socket_path()
+    return kept
+
+
+def _spawn(arguments: Sequence[str], environment: Mapping[str, str]) -> socket.socket:
     with open(os.open(paths.log_path(), os.O_RDWR | os.O_CREAT | os.O_APPEND, 0o600), "ab+") as log:
-        start = log.seek(0, os.SEEK_END)
+        begin = log.seek(0, os.SEEK_END)
         child = subprocess.Popen(
-            [sys.executable, "-P", "-m", "arbiterd", "--log", paths.log_path()],
+            [*DAEMON, "--log", paths.log_path(), *arguments],
             stdin=subprocess.DEVNULL,
             stdout=log,
             stderr=log,
             cwd="/",
-            env=environment,
+            env=daemon_environment(environment),
             start_new_session=True,
         )
         threading.Thread(target=child.wait, daemon=True).start()
-        while child.returncode is None and time.monotonic() < deadline + _PATIENCE_SECONDS:
+        deadline = time.monotonic() + 2 * _PATIENCE_SECONDS
+        while child.returncode is None and time.monotonic() < deadline:
             if connection := _answering():
                 return connection
             time.sleep(_POLL_SECONDS)
-        log.seek(start)
-        said = log.read()[-2000:].decode(errors="replace").strip()
+        log.seek(begin)
+        said = log.read()[-2000:].decode(errors="replace").strip().removeprefix("arbiterd: ")
     if connection := _answering():
         return connection
     raise Unreachable(said or f"The daemon did not start. See {paths.log_path()}.")
@@ -72,12 +105,20 @@ def _start(deadline: float) -> socket.socket:
 
 def _answering() -> socket.socket | None:
     """A daemon listens before it has opened its database, so only a reply shows that it is up."""
-    if connection := try_connect():
+    if not (connection := try_connect()):
+        return None
+    with contextlib.ExitStack() as undo:
+        session = undo.enter_context(Session(connection))
+        heard: list[object] = []
+        session.on_event = heard.append  # Only a daemon that is stopping speaks unasked.
         try:
-            connection.sendall(_PING)
-            if connection.recv(4096).count(b"\n") == 1:
-                return connection
-        except ConnectionError:
-            pass
-        connection.close()
-    return None
+            session.call("daemon.ping")
+        except Disconnected:
+            return None
+        except ArbiterError as error:
+            if error.code != Code.METHOD_NOT_FOUND:
+                raise Unreachable(error.message) from None
+        if heard:
+            return None
+        undo.pop_all()
+        return connection

@@ -1,5 +1,6 @@
 """Whether a daemon holds the home, and which process it is."""
 
+import contextlib
 import fcntl
 import os
 import socket
@@ -41,3 +42,12 @@ def peer_pid(connection: socket.socket) -> int | None:
 def dormant_path() -> str:
     """This file exists while the daemon has stopped and systemd still holds its socket."""
     return os.path.join(paths.home(), "arbiterd.stopped")
+
+
+def mark_dormant(dormant: bool) -> None:
+    """Keep clients that merely look for a daemon from waking it through systemd's socket, or let them."""
+    with contextlib.suppress(OSError):  # A full disk must not get in the way of a stop.
+        if dormant:
+            os.close(os.open(dormant_path(), os.O_CREAT, 0o600))
+        else:
+            os.unlink(dormant_path())

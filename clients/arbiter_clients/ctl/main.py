@@ -2,44 +2,60 @@
 
 import argparse
 import importlib
+import os
 import sys
+from functools import partial
 
-from arbiter_clients.target import Target, Unreachable
-from arbiter_protocol import __version__
+from arbiter_clients import cli
+from arbiter_clients.target import Target
 from arbiter_protocol.discovery import module_names
-from arbiter_protocol.errors import ArbiterError
 
 _COMMANDS = "arbiter_clients.ctl.commands"
-NO_DAEMON = 3
+_ABOUT = """\
+Inspect and control the Arbiter daemon.
+
+`arbiterctl COMMAND --help` describes a command. Start with `status`, or with
+`doctor` if something is wrong.
+
+environment:
+  ARBITER_HOME        the folder with the database and config.toml (~/.arbiter)
+  ARBITER_SOCKET      the daemon's socket (arbiterd.sock in that folder)
+  ARBITER_SSH         what --ssh runs (ssh)
+  ARBITER_REMOTE_CTL  the path of arbiterctl on the other machine
+
+exit status:
+  0  done
+  1  refused or failed
+  2  the command line is wrong
+  3  no daemon runs, or it cannot be reached
+"""
 
 
 def parser(only: str | None = None) -> argparse.ArgumentParser:
-    top = argparse.ArgumentParser(prog="arbiterctl", description="Inspect and control the Arbiter daemon.")
-    top.add_argument("--version", action="version", version=__version__)
-    commands = top.add_subparsers(required=True, metavar="COMMAND")
+    top = cli.program("arbiterctl", _ABOUT)
+    commands = top.add_subparsers(required=True, metavar="COMMAND", title="commands")
     names = module_names(_COMMANDS)
     for name in [only] if only and only in names else names:
         module = importlib.import_module(f"{_COMMANDS}.{name}")
-        text = module.__doc__ or ""
-        command = commands.add_parser(
-            name,
-            help=text.partition("\n")[0],
-            description=text,
-            formatter_class=argparse.RawDescriptionHelpFormatter,
-        )
+        command = cli.command(commands, name, module.__doc__ or "")
         module.configure(command)
-        command.set_defaults(run=module.run)
+        command.set_defaults(run=module.run, on_host=getattr(module, "ON_HOST", False))
     return top
 
 
-def main() -> None:
-    arguments = parser(sys.argv[1] if sys.argv[1:] else None).parse_args()
-    try:
-        sys.exit(arguments.run(arguments, Target()))
-    except (ArbiterError, Unreachable, OSError) as error:
-        from arbiter_clients.text import printable
+def _run_there(words: list[str], arguments: argparse.Namespace, target: Target) -> int:
+    from arbiter_clients.remote import Remote
 
-        print(f"arbiterctl: {printable(str(error))}", file=sys.stderr)
-        sys.exit(NO_DAEMON if isinstance(error, Unreachable) else 1)
-    except KeyboardInterrupt:
-        sys.exit(130)
+    assert isinstance(target, Remote)
+    command = target.command(*words)
+    os.execvp(command[0], command)
+
+
+def main() -> None:
+    front = argparse.ArgumentParser("arbiterctl", add_help=False, formatter_class=cli.Formatter)
+    front.add_argument("--ssh")
+    words = front.parse_known_args()[1] if any(each.startswith("--ss") for each in sys.argv) else sys.argv[1:]
+    arguments = parser(words[0] if words else None).parse_args()
+    if arguments.on_host and arguments.ssh is not None:
+        arguments.run = partial(_run_there, words)
+    sys.exit(cli.run("arbiterctl", arguments))

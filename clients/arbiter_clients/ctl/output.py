@@ -2,13 +2,53 @@
 
 import argparse
 import sys
+from collections.abc import Callable
+from typing import Any
 
 import orjson
+
+from arbiter_clients.text import age, count, printable, table
 
 
 def add_json_flag(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print the result as JSON")
 
 
+def add_force_flag(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--force", action="store_true", help="even if it cannot save; kill it if it hangs")
+
+
 def print_json(value: object) -> None:
-    sys.stdout.buffer.write(orjson.dumps(value, option=orjson.OPT_APPEND_NEWLINE))
+    line = orjson.dumps(value, option=orjson.OPT_APPEND_NEWLINE)
+    if sys.stdout.isatty():  # JSON lets through some characters that a terminal would obey.
+        text = line.decode()
+        line = text.translate(
+            {ord(each): rf"\u{ord(each):04x}" for each in set(text) if printable(each) != each}
+        ).encode()
+    sys.stdout.buffer.write(line)
+    sys.stdout.buffer.flush()
+
+
+def report(arguments: argparse.Namespace, result: object, text: str | Callable[[], str]) -> int:
+    """Print the result as `--json` asks. Returns the exit code of success."""
+    if arguments.json:
+        print_json(result)
+    elif words := text if isinstance(text, str) else text():
+        print(printable(words), flush=True)
+    return 0
+
+
+def conversation_table(conversations: list[dict[str, Any]], ages: bool = True) -> str:
+    rows: list[list[object]] = [["ID", "STATE", "ACTIVE" if ages else "AGENT", "MESSAGES", "TOKENS", "TITLE"]]
+    rows += [
+        [
+            each["id"],
+            each["state"] + "*" * each["unseen"],
+            age(each["updated_at"]) if ages else each["agent"],
+            each["message_count"],
+            count(each["total_tokens"]),
+            each["title"],
+        ]
+        for each in conversations
+    ]
+    return table(rows) if conversations else ""

@@ -1,0 +1,104 @@
+"""A conversation as plain lines: replies on stdout, remarks on stderr."""
+
+import os
+import sys
+
+from arbiter_clients.blocking import Json
+from arbiter_clients.cli import tell
+from arbiter_clients.text import one_line, printable
+
+_CALL_CHARS = 200
+
+
+def write(text: str) -> None:
+    """To stdout: as it is for a program, and made safe for a terminal."""
+    sys.stdout.buffer.write((printable(text) if sys.stdout.isatty() else text).encode(errors="replace"))
+    sys.stdout.buffer.flush()
+
+
+def describe_call(call: Json) -> str:
+    text = one_line(f"{call['name']} {call['arguments'][: _CALL_CHARS + 1]}")
+    return f"· {text[:_CALL_CHARS]}{'…' if len(text) > _CALL_CHARS else ''}"
+
+
+def how_to_answer(approval: Json, host: str | None) -> str:
+    ctl, number = f"arbiterctl --ssh {host}" if host else "arbiterctl", approval["id"]
+    return f"Answer with `{ctl} approve {number}` or `{ctl} deny {number}`."
+
+
+def describe_approval(approval: Json) -> str:
+    lines = [f"Approval {approval['id']}: {approval['tool']}: {one_line(approval['summary'])}"]
+    if approval["detail"].strip() not in ("", approval["summary"]):
+        lines += [f"  │ {line}" for line in approval["detail"].rstrip("\n").split("\n")]
+    if approval["warning"]:
+        lines.append(f"Warning: {approval['warning']}")
+    return "\n".join(lines)
+
+
+class Console:
+    """Only a `streaming` console shows unfinished text, since a pipe cannot take any back."""
+
+    def __init__(self, streaming: bool) -> None:
+        self.streaming = streaming
+        self._streamed: list[str] = []
+        self._held = ""  # A carriage return, until it is known whether a newline follows.
+        self._mid_line = False
+        self._activity: str | None = None
+
+    def stream(self, more: str) -> None:
+        if self.streaming and more:
+            self._streamed.append(more)
+            text = self._held + more
+            self._held = "\r" if text.endswith("\r") else ""
+            self._write(text.removesuffix("\r"))
+
+    def restate(self, text: str) -> None:
+        """Bring the streamed text up to `text`."""
+        shown = "".join(self._streamed)
+        if not text.startswith(shown):
+            self.remark("[The text above was taken back.]")
+            self._streamed, self._held, shown = [], "", ""
+        self.stream(text[len(shown) :])
+
+    def finish(self, text: str) -> None:
+        """The reply that was being streamed ends as `text`."""
+        self.restate(text)
+        self._streamed, self._held = [], ""
+        self.end_line()
+
+    def line(self, text: str) -> None:
+        self.end_line()
+        self._write(text)
+        self.end_line()
+
+    def remark(self, text: str) -> None:
+        self.end_line()
+        tell(text)
+
+    def activity(self, text: str | None) -> None:
+        """One line that rewrites itself on a terminal, such as a download's progress."""
+        if text == self._activity:
+            return
+        self.end_line()
+        if text and sys.stderr.isatty():
+            width = os.get_terminal_size(sys.stderr.fileno()).columns or 80
+            print(one_line(text)[: width - 1], end="", file=sys.stderr, flush=True)
+        elif text:
+            tell(one_line(text))
+        self._activity = text
+
+    def end_line(self) -> None:
+        self._clear_activity()
+        if self._mid_line:
+            self._write("\n")
+
+    def _write(self, text: str) -> None:
+        if text:
+            self._clear_activity()
+            write(text)
+            self._mid_line = not text.endswith("\n")
+
+    def _clear_activity(self) -> None:
+        if self._activity and sys.stderr.isatty():
+            print("\r\x1b[K", end="", file=sys.stderr, flush=True)
+        self._activity = None

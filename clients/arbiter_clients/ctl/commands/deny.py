@@ -1,0 +1,18 @@
+"""Refuse a tool call that waits for approval.
+
+The agent is told so, and its turn goes on. With no ID, lists the calls that
+wait and answers none.
+"""
+
+import argparse
+
+from arbiter_clients.ctl import approvals
+from arbiter_clients.target import Target
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    approvals.configure(parser)
+
+
+def run(arguments: argparse.Namespace, target: Target) -> int:
+    return approvals.answer(arguments, target, "deny", always=False)

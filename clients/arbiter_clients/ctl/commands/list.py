@@ -1,0 +1,42 @@
+"""List conversations, last active first.
+
+A `*` marks a finished turn that nobody has looked at.
+
+examples:
+  arbiterctl list --title parser
+  arbiterctl list --all --json | jq '.conversations[].title'
+"""
+
+import argparse
+
+from arbiter_clients import cli
+from arbiter_clients.blocking import Json, Session
+from arbiter_clients.ctl.output import add_json_flag, conversation_table, report
+from arbiter_clients.target import Target
+from arbiter_protocol import limits
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("-n", "--limit", metavar="N", type=cli.count, default=100, help="show at most N (100)")
+    add("--all", action="store_true", help="show every one")
+    add("--title", metavar="TEXT", type=cli.typed, help="only those whose title contains TEXT")
+    add("--deleted", action="store_true", help="show the trash")
+    add_json_flag(parser)
+
+
+def run(arguments: argparse.Namespace, target: Target) -> int:
+    found: list[Json] = []
+    cursor, filters = None, {"deleted": arguments.deleted, "title": arguments.title or None}
+    with Session(target) as session:
+        while wanted := limits.PAGE_ITEMS if arguments.all else arguments.limit - len(found):
+            page = session.call(
+                "conversation.list", limit=min(wanted, limits.PAGE_ITEMS), cursor=cursor, **filters
+            )
+            found += page["conversations"]
+            if not (cursor := page["cursor"]):
+                break
+    report(arguments, {"conversations": found, "cursor": cursor}, lambda: conversation_table(found))
+    if not arguments.json and (cursor or not found):
+        cli.tell("There are more; --all shows them." if cursor else "No conversations.")
+    return 0

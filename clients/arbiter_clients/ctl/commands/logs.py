@@ -1,0 +1,59 @@
+"""Print the end of the daemon's log.
+
+That is the journal if this home has a systemd service, and otherwise
+arbiterd.log in the home. A daemon run by hand logs to its own stderr.
+"""
+
+import argparse
+import contextlib
+import os
+import time
+from collections import deque
+from collections.abc import Iterable, Iterator
+
+from arbiter_clients import cli, service
+from arbiter_clients.target import Target
+from arbiter_clients.text import printable
+from arbiter_protocol import paths
+from arbiter_protocol.errors import ArbiterError, Code
+
+ON_HOST = True
+_POLL_SECONDS = 0.2
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("-n", "--lines", metavar="N", type=cli.count, default=50, help="show the last N lines (50)")
+    add("-f", "--follow", action="store_true", help="keep printing new lines, until Ctrl-C")
+
+
+def run(arguments: argparse.Namespace, target: Target) -> int:
+    if name := service.enabled():
+        command = ["journalctl", f"--user-unit={name}.service", "--no-pager", f"--lines={arguments.lines}"]
+        os.execvp("journalctl", command + ["--follow"] * arguments.follow)
+    path = paths.log_path()
+    if not os.path.exists(path):
+        raise ArbiterError(Code.NOT_FOUND, f"There is no {path}. A daemon run by hand logs to its stderr.")
+    last: deque[bytes] = deque(maxlen=arguments.lines)
+    with contextlib.suppress(FileNotFoundError), open(f"{path}.1", "rb") as rotated:
+        last += rotated
+    batches = _batches(path)
+    last += next(batches)
+    _print(last)
+    while arguments.follow:
+        time.sleep(_POLL_SECONDS)
+        _print(next(batches))
+    return 0
+
+
+def _batches(path: str) -> Iterator[list[bytes]]:
+    """Each time, the lines written since the last, also where the log has been rotated."""
+    while True:
+        with open(path, "rb") as file:
+            while not os.path.exists(path) or os.path.samestat(os.stat(path), os.fstat(file.fileno())):
+                yield file.readlines()
+            yield file.readlines()
+
+
+def _print(lines: Iterable[bytes]) -> None:
+    print(printable(b"".join(lines).decode(errors="replace")), end="", flush=True)

@@ -1,0 +1,44 @@
+"""Connect stdin and stdout to the daemon's socket.
+
+This is what --ssh runs on the other machine. It first hands the daemon this
+shell's environment, so tools get the PATH and keys of a login there.
+
+example:
+  echo '{"jsonrpc":"2.0","method":"daemon.status","id":1}' | arbiterctl proxy
+"""
+
+import argparse
+import contextlib
+import os
+import socket
+import sys
+import threading
+
+from arbiter_clients.blocking import Session
+from arbiter_clients.target import Target
+
+_CHUNK_BYTES = 1 << 18
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--no-start", action="store_true", help="exit with 3 if no daemon runs")
+
+
+def run(arguments: argparse.Namespace, target: Target) -> int:
+    with Session(target, start=not arguments.no_start) as session:
+        session.hello("arbiterctl proxy")
+        threading.Thread(target=_upward, args=[session.socket], daemon=True).start()
+        with contextlib.suppress(ConnectionResetError):
+            while data := session.socket.recv(_CHUNK_BYTES):
+                sys.stdout.buffer.write(data)
+                sys.stdout.buffer.flush()
+    return 0
+
+
+def _upward(daemon: socket.socket) -> None:
+    with contextlib.suppress(OSError):
+        try:
+            while data := os.read(0, _CHUNK_BYTES):
+                daemon.sendall(data)
+        finally:
+            daemon.shutdown(socket.SHUT_WR)  # The daemon answers what it was asked, then closes.

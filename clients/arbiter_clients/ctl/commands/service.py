@@ -1,0 +1,107 @@
+"""Hand the daemon to systemd, or take it back.
+
+`install` writes and enables user units for this installation and this home, and
+takes over from a running daemon: terminals stay attached and turns go on. From
+then on the daemon starts at login and after a crash. Run it again after moving
+the installation. `uninstall` removes the units; a daemon that was running is
+replaced by one outside systemd.
+
+The service does not have your shell's variables. Store keys for schedules with
+`arbiterctl login`. To keep it running while you are logged out, run
+`loginctl enable-linger`.
+"""
+
+import argparse
+import os
+
+from arbiter_clients import lifecycle, service
+from arbiter_clients.ctl.output import add_json_flag, report
+from arbiter_clients.launcher import sole_launcher
+from arbiter_clients.target import Target, Unreachable
+from arbiter_protocol import occupancy
+from arbiter_protocol.errors import ArbiterError, Code
+
+ON_HOST = True
+# These hold no secret, so they may be written down.
+_SETTINGS = (
+    "ARBITER_AUTOSAVE_INTERVAL_SEC",
+    "ARBITER_COMPACT_DISABLED",
+    "ARBITER_COMPACT_THRESHOLD",
+    "ARBITER_MODEL",
+)
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("action", choices=("install", "uninstall"), help="what to do")
+    parser.add_argument("--no-enable", action="store_true", help="with install: only write the units")
+    add_json_flag(parser)
+
+
+def run(arguments: argparse.Namespace, target: Target) -> int:
+    with lifecycle.Running() as old, sole_launcher():
+        name = service.choose_name() if arguments.action == "install" else service.installed()
+        if not name:
+            return report(arguments, {"units": []}, "This home has no units.")
+        text = (
+            _install(name, old, not arguments.no_enable)
+            if arguments.action == "install"
+            else _remove(name, old)
+        )
+    return report(arguments, {"units": [str(service.folder() / unit) for unit in service.units(name)]}, text)
+
+
+def _install(name: str, old: lifecycle.Running, enable: bool) -> str:
+    environment = lifecycle.successor_environment(old)
+    settings = {each: environment[each] for each in _SETTINGS if environment.get(each)}
+    texts = service.render(name, old.arguments, settings)
+    service.folder().mkdir(parents=True, exist_ok=True)
+    for unit, text in texts.items():
+        (service.folder() / unit).unlink(missing_ok=True)  # It may be a link to the shipped one.
+        (service.folder() / unit).write_bytes(os.fsencode(text))
+    written = f"Wrote {' and '.join(texts)} in {service.folder()}."
+    if not enable:
+        return written
+    try:
+        service.systemctl("daemon-reload")
+        service.systemctl("enable", *texts)
+    except Unreachable as error:
+        raise ArbiterError(Code.CONFLICT, f"{written} They are not in use, since {error}") from None
+    old.stop(restart=True)
+    try:
+        service.start(name)
+        status = lifecycle.start_successor(old, environment)
+    except Unreachable as error:
+        _disable(name)
+        if old.pid:
+            lifecycle.start_successor(old, environment)
+        cause = str(error).partition("\n")[0]
+        raise ArbiterError(
+            Code.CONFLICT, f"The service did not start, and is disabled again: {cause}"
+        ) from None
+    return f"{written}\nsystemd now runs the daemon (pid {status['pid']})."
+
+
+def _remove(name: str, old: lifecycle.Running) -> str:
+    replace = bool(old.pid and service.enabled())
+    environment = lifecycle.successor_environment(old) if replace else {}
+    if replace:
+        occupancy.mark_dormant(True)  # Or a terminal would start the service again, through its socket.
+        try:
+            old.stop(restart=True)
+        except ArbiterError:
+            occupancy.mark_dormant(False)
+            raise
+    _disable(name)
+    for unit in service.units(name):
+        (service.folder() / unit).unlink(missing_ok=True)
+    service.systemctl("daemon-reload", check=False)
+    if replace:
+        lifecycle.start_successor(old, environment)
+    return f"Removed {' and '.join(service.units(name))}. Clients start the daemon on demand."
+
+
+def _disable(name: str) -> None:
+    service.systemctl("stop", *service.units(name), check=False)
+    for unit in service.units(name):  # By hand, so that it works where no user manager runs.
+        for link in service.folder().glob(f"*.wants/{unit}"):
+            link.unlink()

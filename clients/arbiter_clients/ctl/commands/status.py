@@ -1,0 +1,62 @@
+"""Report on the daemon.
+
+Shows its version and uptime, how many clients, running turns and loaded and
+dirty (not yet saved) conversations it has, its last flush and any write error,
+and the size of its memory and database. It never starts a daemon.
+
+exit status:
+  0  a daemon runs
+  3  none does
+"""
+
+import argparse
+from typing import Any
+
+from arbiter_clients import cli, versions
+from arbiter_clients.blocking import ANSWER_SECONDS, Json, Session
+from arbiter_clients.ctl.output import add_json_flag, print_json
+from arbiter_clients.target import Target
+from arbiter_clients.text import age, one_line
+from arbiter_protocol.limits import MIB
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add_json_flag(parser)
+
+
+def run(arguments: argparse.Namespace, target: Target) -> int:
+    with Session(target, start=False, timeout=ANSWER_SECONDS) as session:
+        status = session.call("daemon.status")
+    if arguments.json:
+        print_json(status)
+    else:
+        print(_describe(status))
+    if warning := versions.mismatch(status["version"]):
+        cli.tell(warning)
+    return 0
+
+
+def _describe(status: Json) -> str:
+    """A daemon of another version may have other fields."""
+    return "\n".join(
+        f"{_LABELS.get(name, name):14}{one_line(_show(name, value))}" for name, value in status.items()
+    )
+
+
+_LABELS = {
+    "last_flush": "last flush",
+    "write_error": "write error",
+    "memory_bytes": "memory",
+    "database_bytes": "database",
+}
+
+
+def _show(name: str, value: Any) -> str:
+    if value is None:
+        return "none"
+    if name.endswith("_bytes"):
+        return f"{value / MIB:.1f} MiB"
+    if name == "uptime":
+        days, seconds = divmod(int(value), 86400)
+        return f"{f'{days}d ' if days else ''}{seconds // 3600}:{seconds // 60 % 60:02}:{seconds % 60:02}"
+    return f"{age(value)} ago" if name == "last_flush" else str(value)
