@@ -3,15 +3,13 @@
 import contextlib
 import os
 import signal
-import socket
 import sqlite3
-import struct
 import subprocess
 import sys
 from pathlib import Path
 
-from arbiter_clients.launcher import home_is_locked
 from arbiter_clients.target import try_connect
+from arbiter_protocol.occupancy import home_is_locked, peer_pid
 from tests.support.waiting import wait_until
 
 BIN = Path(sys.executable).parent
@@ -53,9 +51,7 @@ class Home:
         """Of whichever daemon runs on this home, started here or by a client."""
         if connection := try_connect():
             with connection:
-                return struct.unpack("iII", connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12))[
-                    0
-                ]
+                return peer_pid(connection)
         return None
 
     def kill(self, how=signal.SIGKILL):

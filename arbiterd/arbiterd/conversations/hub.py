@@ -5,7 +5,7 @@ import contextlib
 from collections.abc import Callable
 from functools import partial
 
-from arbiter_protocol import events
+from arbiter_protocol import events, limits
 from arbiter_protocol.errors import ArbiterError, Code, not_found
 from arbiter_protocol.tasks import Tasks
 from arbiter_protocol.types import Conversation
@@ -19,7 +19,7 @@ from arbiterd.store.ledger import Ledger
 
 _SWEEP_SECONDS = 0.5
 _CARRY_SECONDS = 600  # A restart that took longer than this has failed, and nobody expects its turns.
-_ERASE_WAIT_SECONDS = 1.0
+_ERASED_AT_ONCE_BYTES = 32 * limits.MIB  # A larger database takes long enough to be erased in the background.
 _STOPPED = "The daemon stopped during this turn. Use /continue to go on."
 
 
@@ -76,7 +76,8 @@ class Hub:
         runner.live.feed.publish(events.Purged())
         runner.live.feed.subscribers.clear()
         self._around.watchers.announce(tenant_id, events.ConversationPurged(conversation_id))
-        await asyncio.wait([self._around.flusher.erase()], timeout=_ERASE_WAIT_SECONDS)
+        patience = 2 if self._store.size() < _ERASED_AT_ONCE_BYTES else 0
+        await asyncio.wait([self._around.flusher.erase()], timeout=patience)
         return copies
 
     async def recover(self, now: int) -> None:

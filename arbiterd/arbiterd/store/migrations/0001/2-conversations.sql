@@ -21,6 +21,7 @@ CREATE TABLE threads (
 );
 CREATE INDEX threads_recent ON threads (tenant_id, shelf, rank);
 CREATE INDEX threads_filed ON threads (tenant_id, shelf, folder_id, rank);
+CREATE INDEX threads_busy ON threads (tenant_id, shelf, rank) WHERE state != 'idle';
 
 INSERT INTO threads (conversation_id, tenant_id, folder_id, shelf, rank)
 SELECT id, tenant_id, folder_id, deleted_at != 0, updated_at * 1000000 FROM conversations;
