@@ -2,14 +2,17 @@
 
 import os
 import shutil
+import signal
 import sys
 import threading
+import time
 from collections.abc import Callable
 
 import msgspec
 
 from arbiterd.providers.local.reports import Failed, Order, Progress, Report, Unavailable, Unusable
 
+_GRACE_SECONDS = 0.5
 _INSTALL = (
     "The embedded model is not installed. In Arbiter's source folder run `{python} -m pip install '.[local]'` "
     "(with uv: `uv tool install --force '.[local]'`), or choose another model."
@@ -25,6 +28,7 @@ def main() -> None:
     def report(line: Report) -> None:
         reports.write(msgspec.json.encode(line) + b"\n")
 
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     threading.Thread(target=_end_with_stdin, args=[order], daemon=True).start()
     try:
         _serve(order, report)
@@ -36,6 +40,8 @@ def main() -> None:
         )
     except (Unusable, OSError) as error:
         report(Failed(str(error), in_download=isinstance(error, Unavailable)))
+    finally:
+        _leave(order)
 
 
 def _serve(order: Order, report: Callable[[Report], None]) -> None:
@@ -50,7 +56,16 @@ def _serve(order: Order, report: Callable[[Report], None]) -> None:
 
 def _end_with_stdin(order: Order) -> None:
     os.read(0, 1)
+    signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGTERM)  # A download removes its part.
+    time.sleep(_GRACE_SECONDS)
+    _leave(order)
+
+
+def _leave(order: Order) -> None:
+    """Without waiting for llama.cpp's threads."""
     shutil.rmtree(os.path.dirname(order.socket), ignore_errors=True)
+    if isinstance(error := sys.exception(), Exception):
+        print(error, file=sys.stderr, flush=True)
     os._exit(0)
 
 

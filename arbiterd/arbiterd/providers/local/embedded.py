@@ -5,6 +5,7 @@ import contextlib
 import logging
 from collections.abc import AsyncIterator, Callable
 from dataclasses import dataclass
+from functools import partial
 
 from arbiter_protocol.tasks import Tasks
 from arbiterd.providers.adapter import Endpoint
@@ -167,13 +168,13 @@ class _LocalModel:
     def __init__(self, name: str, config: Config, tasks: Tasks, serve: Serve) -> None:
         self.id = f"local/{name}"
         self._config = config
-        self._start = lambda: _Run(name, config, tasks, serve)
+        self._start = partial(_Run, name, config, tasks, serve)
         self._run: _Run | None = None
         self._last: Model | None = None
 
     @property
     def window(self) -> int | None:
-        return self._last and self._last.window
+        return self._last.window if self._last else None
 
     @property
     def takes_tools(self) -> bool:

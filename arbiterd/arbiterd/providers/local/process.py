@@ -2,8 +2,8 @@
 
 import asyncio
 import contextlib
-import logging
 import os
+import re
 import shutil
 import signal
 import sys
@@ -18,12 +18,11 @@ from arbiter_protocol.tasks import Tasks
 from arbiterd.providers.local.reports import Order, Progress, Ready, Report, Unavailable, Unusable
 from arbiterd.settings.local import LocalSettings
 
-log = logging.getLogger(__name__)
-
 # A list of what to pass on, since no list of what to hold back could name every key.
 _PASSED = ("HOME", "PATH", "LANG", "LD_LIBRARY_PATH", "XDG_CACHE_HOME", "REQUESTS_CA_BUNDLE")
 _PASSED_PREFIXES = ("HF_", "LC_", "PYTHON", "SSL_CERT_", "OMP_", "GGML_", "CUDA_", "HIP_", "VK_")
 _GRACE_SECONDS = 1
+_LOG_PREFIX = re.compile(r"^[\d.]+ [EW] ")
 
 
 @dataclass
@@ -50,7 +49,8 @@ class Child:
         await asyncio.wait([self.listener])
         if code == -signal.SIGKILL:
             return "Its process was killed, perhaps for lack of memory. Lower `context_window` under [local]."
-        return f"llama.cpp stopped: {' '.join(self.last_words) or f'exit code {code}'}"
+        cause = "; ".join(list(self.last_words)[:2])  # Later lines only pass the failure up.
+        return f"llama.cpp stopped: {cause or f'exit code {code}'}."
 
 
 @contextlib.asynccontextmanager
@@ -68,7 +68,7 @@ async def running(name: str, settings: LocalSettings, secrets: Collection[str]) 
             env=_environment(secrets),
             start_new_session=True,
         )
-        tasks, last_words = Tasks(), deque[str](maxlen=4)
+        tasks, last_words = Tasks(), deque[str](maxlen=20)
         stack.push_async_callback(tasks.close)
         stack.push_async_callback(_stop, process)
         yield Child(process, order.socket, last_words, tasks.spawn("model log", _listen(process, last_words)))
@@ -86,7 +86,9 @@ def _environment(secrets: Collection[str]) -> dict[str, str]:
 async def _listen(process: asyncio.subprocess.Process, last_words: deque[str]) -> None:
     assert process.stderr
     while data := await process.stderr.read(65536):
-        lines = [line.strip()[:300] for line in data.decode(errors="replace").splitlines()]
+        lines = [
+            _LOG_PREFIX.sub("", line).strip()[:300] for line in data.decode(errors="replace").splitlines()
+        ]
         last_words.extend(filter(None, lines))
 
 

@@ -96,10 +96,13 @@ def _converted(folder: Path, progress: Callable[[str], None]) -> Path:
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not target.exists():
             draft = target.with_suffix(".draft")
-            convert(folder, weights, draft, lambda done: progress(f"Converting the model ({done:.0%})"))
-            with draft.open("rb") as file:
-                os.fsync(file.fileno())
-            draft.replace(target)
+            try:
+                convert(folder, weights, draft, lambda done: progress(f"Converting the model ({done:.0%})"))
+                with draft.open("rb") as file:
+                    os.fsync(file.fileno())
+                draft.replace(target)
+            finally:
+                draft.unlink(missing_ok=True)
     return target
 
 
