@@ -18,6 +18,7 @@ from arbiterd.conversations.flusher import Flusher
 from arbiterd.conversations.hub import Hub
 from arbiterd.conversations.live import Surroundings
 from arbiterd.conversations.runner import Runner
+from arbiterd.conversations.topics import Topics
 from arbiterd.conversations.views import Views
 from arbiterd.providers.models import Models
 from arbiterd.settings.config import Config
@@ -36,6 +37,7 @@ class Daemon:
         self.started = time.monotonic()
         self.clients = Clients()
         self.watchers = Watchers()
+        self.topics = Topics(store, self.watchers)
         self.roster = Roster(config.home)
         self.models = Models(config)
         self.toolbox = Toolbox(config, store, self.models)

@@ -2,9 +2,10 @@
 
 from collections.abc import Callable
 
+from arbiterd.store import todos
 from arbiterd.store.connection import Db
 
-_SECTIONS: tuple[Callable[[Db, int, int, str], str], ...] = ()
+_SECTIONS: tuple[Callable[[Db, int, int, str], str], ...] = (todos.briefing,)
 
 
 def briefing(db: Db, tenant_id: int, conversation_id: int, agent: str) -> str:
