@@ -1,6 +1,6 @@
 """What a slash command can do to the place where it was typed."""
 
-from typing import Protocol
+from typing import Protocol, runtime_checkable
 
 from arbiter_clients.client import Client
 from arbiter_protocol.methods.turns import Upload
@@ -25,7 +25,10 @@ class Surface(Protocol):
     async def confirm(self, question: str) -> bool: ...
 
     async def choose(self, title: str, options: list[str]) -> int | None:
-        """The index of the option picked, or None. A surface with no picker shows the options."""
+        """The index of the option picked, or None. A surface with no picker shows the options.
+
+        In an option, what follows a tab or a newline describes what comes before it.
+        """
 
     async def switch(self, conversation_id: int, entry_id: int | None = None) -> None:
         """Show another conversation here, scrolled to an entry."""
@@ -40,3 +43,10 @@ class Surface(Protocol):
         """Send a file along with the next message."""
 
     async def send(self, text: str, agent: str | None = None, mode: Mode = "queue") -> None: ...
+
+
+@runtime_checkable
+class Keyboard(Protocol):
+    """A surface with keys of its own, which `/help` lists too."""
+
+    def describe_keys(self) -> list[str]: ...

@@ -1,0 +1,80 @@
+"""Branching a conversation. The original always stays as it was."""
+
+from arbiter_clients.commands.builtin.chat import named
+from arbiter_clients.commands.surface import Surface
+from arbiter_clients.commands.table import an_id, command
+from arbiter_clients.text import one_line
+from arbiter_protocol.errors import invalid
+from arbiter_protocol.methods.agents import RestoreFiles
+from arbiter_protocol.methods.conversations import Fork, Get, GetAttachment, GetEntry, History
+from arbiter_protocol.methods.turns import Upload
+from arbiter_protocol.types import MESSAGE_ROLES, Entry
+
+_PAGE = 500
+_LABEL_CHARS = 200
+
+
+async def _pick(surface: Surface, rest: str, title: str, roles: tuple[str, ...]) -> Entry | None:
+    """The whole entry whose id was given or, without one, that the user picks."""
+    client, conversation_id = surface.client, surface.conversation_id
+    before = None
+    while not rest:
+        page = await client.call(History(conversation_id, before=before, limit=_PAGE))
+        messages = [
+            each for each in page.entries[::-1] if each.role in roles and each.text and not each.depth
+        ]
+        options = [
+            f"#{each.id} {'you' if each.role == 'user' else each.agent}: {one_line(each.text[:_LABEL_CHARS])}"
+            for each in messages
+        ]
+        if not options and not page.more:
+            raise invalid("There is no message to go back to.")
+        if (picked := await surface.choose(title, options + ["Older messages…"] * page.more)) is None:
+            return None
+        if picked < len(messages):
+            rest = str(messages[picked].id)
+        before = page.entries[0].id
+    return await client.call(GetEntry(conversation_id, an_id(rest)))
+
+
+@command("fork", "[MESSAGE_ID]")
+async def fork(surface: Surface, rest: str) -> None:
+    """Go on in a copy of this conversation that ends with a message you pick."""
+    client, original = surface.client, surface.conversation_id
+    if (entry := await _pick(surface, rest, "Fork after which message?", MESSAGE_ROLES)) is None:
+        return
+    later = (await client.call(History(original, after=entry.id, limit=1))).entries
+    await surface.switch((await client.call(Fork(original, later[0].id if later else None))).id)
+    surface.show(f"Forked from {named(await client.call(Get(original)))}, which is unchanged.")
+
+
+@command("rewind", "[MESSAGE_ID]")
+async def rewind(surface: Surface, rest: str) -> None:
+    """Fork from before one of your messages, edit it, and optionally restore the files changed since."""
+    client, original = surface.client, surface.conversation_id
+    if (entry := await _pick(surface, rest, "Rewind to before which message?", ("user",))) is None:
+        return
+    if entry.role != "user" or entry.depth:
+        raise invalid(f"Message {entry.id} is not one of yours. /fork {entry.id} branches after it.")
+    await surface.switch((await client.call(Fork(original, entry.id))).id)
+    surface.use(entry.agent)
+    surface.fill(entry.text)
+    for each in entry.attachments:
+        surface.attach(Upload(each.name, (await client.call(GetAttachment(original, each.sha256))).data))
+    surface.show(f"Rewound in a fork of {named(await client.call(Get(original)))}, which is unchanged.")
+    surface.show(await _restore_files(surface, original, entry.id))
+
+
+async def _restore_files(surface: Surface, conversation_id: int, since: int) -> str:
+    files = await surface.client.call(RestoreFiles(conversation_id, since, dry_run=True))
+    outcome = "No files were restored." if files.skipped else "The agent edited no files since then."
+    if files.restored:
+        outcome = "No files were restored."
+        if await surface.confirm(
+            "\n".join(["Restore the files that the agent edited since?", *files.restored])
+        ):
+            files = await surface.client.call(RestoreFiles(conversation_id, since))
+            outcome = f"Restored {', '.join(files.restored)}." if files.restored else outcome
+    if files.skipped:
+        outcome += f"\nLeft alone, as someone else changed them afterwards: {', '.join(files.skipped)}."
+    return outcome

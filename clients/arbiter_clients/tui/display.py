@@ -1,0 +1,148 @@
+"""The real terminal: its modes, its input and its restoring."""
+
+import contextlib
+import re
+import sys
+import termios
+from collections import deque
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple, Protocol
+
+import urwid
+from urwid.display.common import INPUT_DESCRIPTORS_CHANGED
+from urwid.display.raw import Screen
+
+from arbiter_clients.tui.drawing import Sheet
+from arbiter_clients.tui.theme import palette
+
+_PASTE_START, _PASTE_END = b"\x1b[200~", b"\x1b[201~"
+# With extended keys on, tmux spells a pasted line feed as the key Ctrl-j.
+_LINE_END = re.compile(r"\r?(?:\n|\x1b\[106;5u|\x1b\[27;5;106~)|\r")
+_ESCAPE_SECONDS = 0.05  # How long a lone Esc waits to become the start of a longer key.
+
+
+class Paste(NamedTuple):
+    text: str
+
+
+Input = str | Paste | tuple[str, int, int, int]  # A key as urwid names it, a paste, or a mouse event.
+
+
+class Display(Protocol):
+    def size(self) -> tuple[int, int]: ...
+
+    def show(self, sheet: Sheet) -> None: ...
+
+    def alert(self, text: str) -> None:
+        """Ring, and raise a desktop notification where the terminal can."""
+
+    def copy(self, text: str) -> None: ...
+
+    def clear(self) -> None:
+        """Write every row of the next frame."""
+
+    def suspend(self) -> None: ...
+
+    def lent(self) -> contextlib.AbstractContextManager[None]:
+        """Leave the terminal to another program meanwhile."""
+
+
+class Pastes:
+    """Lifts pasted text out of the input, which is far quicker than decoding it key by key."""
+
+    def __init__(self) -> None:
+        self.whole: deque[Paste] = deque()
+        self._open: bytearray | None = None
+
+    def sift(self, data: bytes) -> bytes:
+        """The input with an end mark alone in the place of each finished paste."""
+        keys = b""
+        while data:
+            if self._open is None:
+                typed, mark, data = data.partition(_PASTE_START)
+                keys, self._open = keys + typed, bytearray() if mark else None
+                continue
+            searched = max(0, len(self._open) - len(_PASTE_END))
+            self._open += data
+            if (end := self._open.find(_PASTE_END, searched)) < 0:
+                break
+            self.whole.append(Paste(_LINE_END.sub("\n", self._open[:end].decode(errors="replace"))))
+            keys, data, self._open = keys + _PASTE_END, bytes(self._open[end + len(_PASTE_END) :]), None
+        return keys
+
+
+class _Screen(Screen):
+    def __init__(self) -> None:
+        super().__init__(sys.stdin, sys.stdout, True, True, extended_keys=True)
+        self.pastes = Pastes()
+
+    def start(self, *args: Any, **kwargs: Any) -> Any:
+        started = super().start(*args, **kwargs)
+        self.tty_signal_keys("undefined", "undefined", "undefined", "undefined", "undefined")
+        mode = termios.tcgetattr(sys.stdin)
+        mode[0] &= ~termios.ICRNL  # Or a pasted CRLF would arrive as two line ends.
+        termios.tcsetattr(sys.stdin, termios.TCSANOW, mode)
+        return started
+
+    def get_available_raw_input(self) -> list[int]:
+        return list(self.pastes.sift(bytes(code & 0xFF for code in super().get_available_raw_input())))
+
+
+class Terminal:
+    """The `Display` on stdin and stdout."""
+
+    def __init__(self) -> None:
+        urwid.set_encoding("utf-8")
+        self._screen = _Screen()
+        self._screen.register_palette(palette())
+        self._screen.set_input_timeouts(complete_wait=_ESCAPE_SECONDS)
+
+    @contextlib.contextmanager
+    def taken(self, on_input: Callable[[list[Input]], None]) -> Iterator[None]:
+        screen, loop = self._screen, urwid.AsyncioEventLoop()
+
+        def heard(keys: list[Any], raw: list[int]) -> None:
+            pastes = screen.pastes.whole
+            on_input([pastes.popleft() if key == "end paste" and pastes else key for key in keys])
+
+        def listen() -> None:
+            screen.unhook_event_loop(loop)
+            screen.hook_event_loop(loop, heard)
+
+        urwid.connect_signal(screen, INPUT_DESCRIPTORS_CHANGED, listen)
+        screen.set_mouse_tracking()
+        try:
+            screen.start()
+            yield
+        finally:
+            screen.stop()
+            screen.unhook_event_loop(loop)
+
+    def size(self) -> tuple[int, int]:
+        return self._screen.get_cols_rows()
+
+    def show(self, sheet: Sheet) -> None:
+        if self._screen.started:
+            self._screen.draw_screen((sheet.cols(), sheet.rows()), sheet)
+
+    def alert(self, text: str) -> None:
+        if self._screen.started:
+            self._screen.bell()
+            self._screen.notify("Arbiter", text)
+
+    def copy(self, text: str) -> None:
+        self._screen.copy_to_clipboard(text)
+
+    def clear(self) -> None:
+        self._screen.clear()
+
+    def suspend(self) -> None:
+        self._screen.request_suspend()
+
+    @contextlib.contextmanager
+    def lent(self) -> Iterator[None]:
+        self._screen.stop()
+        try:
+            yield
+        finally:
+            self._screen.start()

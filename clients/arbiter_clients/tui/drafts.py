@@ -1,0 +1,50 @@
+"""Keeps what is being typed in one conversation saved, without fighting another terminal over it."""
+
+import asyncio
+from collections.abc import Callable
+
+from arbiter_clients.mirror import Mirror
+from arbiter_protocol import limits
+from arbiter_protocol.methods.conversations import SetDraft
+
+_PAUSE_SECONDS = 0.25
+
+
+class Draft:
+    """Text that was only loaded is never written back, and text saved by someone else is never erased."""
+
+    def __init__(self, mirror: Mirror, send: Callable[[SetDraft], object]) -> None:
+        self._mirror = mirror
+        self._send = send
+        self._text = ""
+        self._ours = ""  # What was last loaded or saved here.
+        self._typed = False
+        self._timer: asyncio.TimerHandle | None = None
+
+    def load(self) -> str:
+        self._text = self._ours = self._mirror.state.draft
+        return self._text
+
+    def change(self, text: str) -> None:
+        if text != self._text:
+            self._text, self._typed = text, True
+            self._timer = self._timer or asyncio.get_running_loop().call_later(_PAUSE_SECONDS, self.save)
+
+    @property
+    def borrowed(self) -> bool:
+        """Whether the input holds a loaded draft that nobody has touched here."""
+        return bool(self._text) and not self._typed
+
+    @property
+    def unsaved(self) -> str:
+        return self._text if self._typed and self._text != self._mirror.state.draft else ""
+
+    def save(self) -> None:
+        if self._timer:
+            self._timer.cancel()
+            self._timer = None
+        saved = self._mirror.state.draft
+        wanted = self._text != saved if self._text else bool(saved) and saved == self._ours
+        if self._typed and wanted and len(self._text) <= limits.DRAFT_CHARS:
+            self._ours = self._text
+            self._send(SetDraft(self._mirror.conversation_id, self._text))

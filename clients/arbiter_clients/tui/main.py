@@ -1,0 +1,58 @@
+"""Opens the terminal client, and leaves the terminal as it was found, however the client ends."""
+
+import asyncio
+import contextlib
+import gc
+import io
+import logging
+import signal
+import sys
+from typing import Any
+
+from urwid.display.common import InputClosedError
+
+from arbiter_clients.client import Client
+from arbiter_clients.target import Target
+from arbiter_clients.text import printable
+from arbiter_clients.tui.app import NAME, App
+from arbiter_clients.tui.display import Terminal
+from arbiter_clients.tui.keymap import load_keymap
+from arbiter_protocol.errors import invalid
+from arbiter_protocol.methods.views import DEFAULT_VIEW
+
+
+def run(target: Target, conversation_id: int | None, view: str | None) -> int:
+    """Raises `Unreachable` or `ArbiterError` if it cannot open. Returns 1 if the client met a fault of its own."""
+    if not (sys.stdin.isatty() and sys.stdout.isatty()):
+        raise invalid("The terminal client needs a terminal. In a script or a pipe, use `arbiter send`.")
+    faults = io.StringIO()
+    logging.basicConfig(stream=faults, level=logging.ERROR)
+    unsaved = asyncio.run(_run(target, conversation_id, view or DEFAULT_VIEW))
+    report = faults.getvalue() + "".join(f"Not sent or saved:\n{text}\n" for text in unsaved)
+    with contextlib.suppress(OSError):  # The window may be closed.
+        sys.stderr.write(printable(report))
+    return int(bool(faults.getvalue()))
+
+
+async def _run(target: Target, conversation_id: int | None, view: str) -> list[str]:
+    loop, terminal = asyncio.get_running_loop(), Terminal()
+    async with Client(NAME, target) as client:
+        app = App(client, terminal, load_keymap())
+        await app.load(view, conversation_id)
+
+        def failed(loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
+            if not isinstance(context.get("exception"), InputClosedError | OSError):
+                loop.default_exception_handler(context)
+            app.done.set()
+
+        loop.set_exception_handler(failed)
+        for number in (signal.SIGHUP, signal.SIGTERM, signal.SIGINT):
+            loop.add_signal_handler(number, app.done.set)
+        try:
+            with terminal.taken(app.router.feed):
+                app.start()
+                gc.freeze()  # Or a full collection walks every imported module, in the middle of some frame.
+                await app.done.wait()
+        finally:
+            unsaved = await app.close()
+    return unsaved

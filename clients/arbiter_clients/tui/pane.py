@@ -1,0 +1,243 @@
+"""One conversation and agent, with a transcript and an input. It is the `Surface` of slash commands."""
+
+import asyncio
+import os
+from typing import TYPE_CHECKING
+
+from arbiter_clients.client import Client
+from arbiter_clients.commands import table
+from arbiter_clients.mirror import Mirror
+from arbiter_clients.target import Unreachable
+from arbiter_clients.tui.approval import Card
+from arbiter_clients.tui.composer import Composer
+from arbiter_clients.tui.dialogs import Picker
+from arbiter_clients.tui.keys import BINDINGS
+from arbiter_clients.tui.transcript.view import Transcript
+from arbiter_protocol import events
+from arbiter_protocol.errors import ArbiterError
+from arbiter_protocol.methods.conversations import MarkSeen
+from arbiter_protocol.methods.turns import Answer, Send, Upload
+from arbiter_protocol.types import Conversation, Decision, Mode
+
+if TYPE_CHECKING:
+    from arbiter_clients.tui.app import App
+
+_SETTLED = {"allow": ("Allowed", "success"), "deny": ("Denied", "warning")}
+
+
+class Pane:
+    """`mirror` is None only until the first conversation has opened."""
+
+    def __init__(self, app: "App", conversation_id: int, agent: str) -> None:
+        self.app = app
+        self.conversation_id = conversation_id
+        self.agent = agent
+        self.mirror: Mirror | None = None
+        self.transcript: Transcript = Transcript(app.client, app.redraw)
+        self.composer = Composer(app)
+        self.uploads: list[Upload] = []
+        self.card: Card | None = None
+        self.workspace_gone = False
+        self._closed = self._deleted = False
+        self._cwd = ""
+        self._seen: Conversation | None = None
+        self._opening = asyncio.Lock()
+        self._sending = asyncio.Lock()
+
+    @property
+    def client(self) -> Client:
+        return self.app.client
+
+    @property
+    def model(self) -> str:
+        chosen = self.mirror and self.mirror.state.conversation.model
+        return chosen or self.app.catalogue.model_of(self.agent)
+
+    @property
+    def running(self) -> bool:
+        return bool(self.mirror and self.mirror.state.turn)
+
+    async def open(self, conversation_id: int, replay: bool = True, keep_input: bool = False) -> None:
+        """If this fails, the pane stays as it was."""
+        async with self._opening:
+            mirror = await self.client.attach(conversation_id)
+            if self._closed:
+                await self.client.detach(mirror)
+                return
+            self._leave()
+            self.conversation_id, self.mirror = conversation_id, mirror
+            self._deleted, self.card, self._cwd = mirror.state.conversation.deleted, None, ""
+            self.workspace_gone = False
+            self.transcript.show(mirror, replay)
+            shared = any(
+                other.mirror is mirror and other.composer.text
+                for other in self.app.panes.all
+                if other is not self
+            )
+            self.composer.follow(mirror, load=not shared, keep=keep_input)
+            mirror.listeners.append(self._hear)
+            self._catch_up(mirror.state)
+
+    def close(self) -> None:
+        self._closed = True
+        self._leave()
+        self.transcript.close()
+
+    def wheel(self, lines: int) -> None:
+        self.transcript.scroll(lines)
+
+    def page(self, direction: int) -> None:
+        """An approval's detail lies below the transcript, so it is paged only from the transcript's end."""
+        if not (self.card and self.transcript.following and self.card.page(direction)):
+            self.transcript.page(direction)
+
+    async def complete(self, step: int) -> None:
+        """A command's paths start at the terminal's folder, and those in a message at the workspace."""
+        typed_here = table.is_command(self.composer.text) or not self.client.target.local
+        await self.composer.editor.complete(self.client, "" if typed_here else self._cwd, step)
+
+    def mark_seen(self) -> None:
+        conversation = self.mirror and self.mirror.state.conversation
+        if (
+            conversation
+            and conversation.unseen
+            and conversation is not self._seen
+            and self.app.watches(conversation.id)
+        ):
+            self._seen = conversation
+            self.app.spawn("seen", self.client.call(MarkSeen(conversation.id)), quiet=True)
+
+    async def submit(self, mode: Mode = "queue") -> None:
+        text = self.composer.text
+        if table.is_unfinished(text):
+            self.composer.editor.insert("\n")
+            return
+        if not self.mirror or not (text.strip() or self.uploads):
+            return
+        self.composer.take()
+        await (self.run_command(text) if table.is_command(text) else self.send(text, mode=mode))
+
+    async def run_command(self, line: str) -> None:
+        """A command of several lines goes back in the input if it fails."""
+        try:
+            await table.run(self, line)
+        except (ArbiterError, Unreachable):
+            if "\n" in line and line not in self.composer.text:
+                self.composer.give_back(line)
+            raise
+        self.app.spawn("catalogue", self.app.catalogue.refresh(), quiet=True)
+
+    async def answer(self, approval_id: int | None, decision: Decision, always: bool = False) -> None:
+        """`approval_id` is that of the card which was on screen when the user began to answer."""
+        if self.card and self.card.approval.id == approval_id and (self.card.approval.always or not always):
+            await self.client.call(Answer(self.card.approval.id, decision, always))
+
+    # The `Surface` and `Keyboard` of commands.
+
+    def show(self, text: str) -> None:
+        self.transcript.to_bottom()
+        self.transcript.note(text)
+
+    async def confirm(self, question: str) -> bool:
+        return await self.app.confirm(question)
+
+    async def choose(self, title: str, options: list[str]) -> int | None:
+        return await self.app.ask(Picker(title, options))
+
+    async def switch(self, conversation_id: int, entry_id: int | None = None) -> None:
+        if conversation_id != self.conversation_id:
+            await self.open(conversation_id)
+            self.address_last_agent()
+        elif self.mirror:
+            self.transcript.show(self.mirror, True)
+        if entry_id is not None:
+            await self.transcript.jump(entry_id)
+
+    def use(self, agent: str) -> None:
+        self.agent = agent
+        self.app.panes.save()
+        self.app.redraw()
+
+    def fill(self, text: str) -> None:
+        self.composer.give_back(text)
+
+    def attach(self, upload: Upload) -> None:
+        self.uploads.append(upload)
+        self.app.redraw()
+
+    async def send(self, text: str, agent: str | None = None, mode: Mode = "queue") -> None:
+        """Until the daemon has it, the text is in `composer.sending`; if it refuses, back in the input."""
+        uploads, self.uploads = self.uploads, []
+        request = Send(self.conversation_id, text, agent or self.agent, mode=mode, attachments=uploads)
+        self.composer.sending.append(text)
+        self.transcript.to_bottom()
+        try:
+            async with self._sending:
+                await self.client.call(request)
+        except (ArbiterError, Unreachable):
+            self.composer.sending.remove(text)
+            self.composer.give_back(text)
+            self.uploads[:0] = uploads
+            raise
+        self.composer.sending.remove(text)
+
+    def describe_keys(self) -> list[str]:
+        keys = self.app.keymap.keys
+        return [
+            f"{', '.join(keys(action))}\t{each.help}" for action, each in BINDINGS.items() if keys(action)
+        ]
+
+    def address_last_agent(self) -> None:
+        assert self.mirror
+        state = self.mirror.state
+        asked = (each.agent for each in reversed(state.entries) if each.role == "user" and not each.depth)
+        agent = next(asked, state.conversation.agent)
+        self.use(agent if agent in self.app.catalogue.agents else self.agent)
+
+    def _leave(self) -> None:
+        if mirror := self.mirror:
+            self.composer.save()
+            mirror.listeners.remove(self._hear)
+            self.app.spawn("detach", self.client.detach(mirror), quiet=True)
+        self.mirror = None
+
+    def _hear(self, event: events.Event) -> None:
+        if not self.mirror:
+            return
+        state = self.mirror.state
+        self.transcript.hear(event)
+        if isinstance(event, events.Delta | events.Progress):
+            return
+        if isinstance(event, events.ApprovalSettled) and event.decision in _SETTLED:
+            word, kind = _SETTLED[event.decision]
+            by = "you" if event.by == self.app.identity else event.by
+            self.transcript.note(f"{word} by {by}.", kind)
+        elif isinstance(event, events.DraftChanged):
+            self.composer.draft_changed()
+        if isinstance(event, events.Purged) or state.conversation.deleted > self._deleted:
+            self.app.run(self._move_on())
+        self._deleted = state.conversation.deleted
+        self._catch_up(state)
+
+    def _catch_up(self, state: events.Snapshot) -> None:
+        first = next(iter(state.approvals), None)
+        if first != (self.card and self.card.approval):
+            self.card = Card(first, self.app.keymap) if first else None
+        if state.conversation.cwd != self._cwd or self.workspace_gone:
+            self._cwd = state.conversation.cwd
+            self.app.spawn("workspace", self._check_workspace())
+        self.app.redraw()
+
+    async def _check_workspace(self) -> None:
+        if self.client.target.local:
+            cwd = self._cwd
+            gone = bool(cwd) and not await asyncio.to_thread(os.path.isdir, cwd)
+            self.workspace_gone = gone if cwd == self._cwd else self.workspace_gone
+
+    async def _move_on(self) -> None:
+        """The conversation was deleted, here or elsewhere. What is being typed comes along."""
+        gone = self.conversation_id
+        replacement = await self.app.stand_in(gone)
+        if self.conversation_id == gone:
+            await self.open(replacement, keep_input=True)
+            self.address_last_agent()
