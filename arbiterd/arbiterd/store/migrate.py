@@ -13,10 +13,19 @@ LATEST = len(_STEPS)
 def migrate(db: Db, version: int) -> None:
     """Bring a file at `version` up to date, inside the caller's transaction."""
     for step in _STEPS[version:]:
-        for script in sorted(step.glob("*.sql")):
-            _run(db, script.read_text(encoding="utf-8"))
+        _step(db, step)
     db.execute(f"PRAGMA application_id = {APPLICATION_ID}")
     db.execute(f"PRAGMA user_version = {LATEST}")
+
+
+def first_schema(db: Db) -> None:
+    """Create the tables of the first step alone, which include all that the C++ Arbiter shares."""
+    _step(db, _STEPS[0])
+
+
+def _step(db: Db, folder: Path) -> None:
+    for script in sorted(folder.glob("*.sql")):
+        _run(db, script.read_text(encoding="utf-8"))
 
 
 def _run(db: Db, script: str) -> None:

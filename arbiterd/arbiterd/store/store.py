@@ -9,7 +9,7 @@ from typing import Concatenate, ParamSpec, TypeVar
 from arbiter_protocol.errors import ArbiterError, Code
 from arbiter_protocol.tasks import Tasks
 from arbiterd.store.connection import MEMORY, Connection, Db, Job, connect, is_storage_fault
-from arbiterd.store.opening import explain, open_for_writing
+from arbiterd.store.opening import Arrival, explain, open_for_writing
 from arbiterd.store.writer import Writer
 
 P = ParamSpec("P")
@@ -32,8 +32,8 @@ class Store:
         self._tasks.spawn("writer", self.writer.run())
 
     @classmethod
-    async def open(cls, path: str) -> "Store":
-        connection = Connection(partial(open_for_writing, path))
+    async def open(cls, path: str, arrive: Arrival | None = None) -> "Store":
+        connection = Connection(partial(open_for_writing, path, arrive))
         await connection
         return cls(path, connection)
 

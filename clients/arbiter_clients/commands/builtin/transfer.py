@@ -1,7 +1,73 @@
 """Commands that bring history in and take it out."""
 
+import asyncio
+import itertools
+import os
+from typing import cast
+
+import msgspec
+
 from arbiter_clients.commands.surface import Surface
+from arbiter_clients.commands.table import Usage, command
+from arbiter_clients.transfers import FORMATS, daemon_path, describe, format_of, new_file
+from arbiter_protocol.errors import invalid
+from arbiter_protocol.methods.transfer import NAVIGATOR_FILE, Export, Format, Import, OfferImport
+
+
+@command("import", "PATH", completes="path")
+async def import_(surface: Surface, rest: str) -> None:
+    """Import conversations from a file or folder, adding only what is new."""
+    if not rest:
+        raise Usage
+    await _import(surface, daemon_path(surface.client.target, rest.strip("'\"")))
+
+
+async def _import(surface: Surface, path: str) -> None:
+    surface.show(f"Importing {path}…")
+    report = await surface.client.call(Import([path]))
+    if report.failures:
+        raise invalid(report.failures[0])
+    surface.show(describe(msgspec.to_builtins(report)))
+
+
+@command("export", "[all] [markdown|session|json] [FILE]", completes="path")
+async def export(surface: Surface, rest: str) -> None:
+    """Write this conversation, or all of them, to a new file."""
+    everything, rest = _option(rest, ("all",))
+    chosen, rest = _option(rest, FORMATS)
+    path = os.path.expanduser(rest.strip("'\""))
+    params = Export(None if everything else surface.conversation_id, cast(Format, chosen or format_of(path)))
+    if not path or os.path.isdir(path):
+        stem = os.path.join(path, f"arbiter-{params.conversation_id or 'all'}")
+        suffix = {"markdown": "md", "session": "session.json", "json": "json"}[params.format]
+        names = (f"{stem}{f'-{n}' if n > 1 else ''}.{suffix}" for n in itertools.count(1))
+        path = next(each for each in names if not os.path.lexists(each))
+    try:
+        with new_file(path) as file:
+            while True:
+                piece = await surface.client.call(params)
+                await asyncio.to_thread(file.write, piece.text.encode())
+                if piece.cursor is None:
+                    break
+                params.cursor = piece.cursor
+    except OSError as error:
+        raise invalid(f"Cannot write {path}: {error.strerror}.") from None
+    surface.show(f"Exported to {os.path.abspath(path)}.")
+
+
+def _option(rest: str, words: tuple[str, ...]) -> tuple[str | None, str]:
+    first, _, after = rest.partition(" ")
+    return (first.lower(), after.lstrip()) if first.lower() in words else (None, rest)
 
 
 async def offer_local_history(surface: Surface) -> None:
     """Ask, once, whether to import the `.conversation_history.json` in the current folder."""
+    if not (surface.client.target.local and os.path.isfile(NAVIGATOR_FILE)):
+        return
+    path = daemon_path(surface.client.target, NAVIGATOR_FILE)
+    if not (await surface.client.call(OfferImport(path))).first:
+        return
+    if await surface.confirm(f"This folder has a {NAVIGATOR_FILE}. Import its conversations?"):
+        await _import(surface, path)
+    else:
+        surface.show(f"Not imported. To do it later: /import {NAVIGATOR_FILE}")

@@ -1,0 +1,53 @@
+"""Import, export and backup. What does the work is loaded when it is first needed."""
+
+import os
+from pathlib import Path
+
+from arbiter_protocol.errors import ArbiterError, Code, invalid
+from arbiter_protocol.methods import transfer as m
+from arbiter_protocol.types import Empty
+from arbiterd.callers import Caller
+from arbiterd.daemon import Daemon
+from arbiterd.rpc.registry import handles
+from arbiterd.store import erasing, sources
+
+
+def _path(daemon: Daemon, caller: Caller, given: str) -> str:
+    if caller.tenant_id != daemon.owner_id:
+        raise ArbiterError(Code.FORBIDDEN, "Only the owner may use the daemon's files.")
+    if "\0" in given or not os.path.isabs(path := os.path.expanduser(given)):
+        raise invalid(f"Give a whole path on the daemon's machine, not {given!r}.")
+    return os.path.realpath(path)
+
+
+@handles(m.Import)
+async def import_(daemon: Daemon, caller: Caller, params: m.Import) -> m.ImportReport:
+    from arbiterd.transfer.importing import Importer
+
+    paths = [_path(daemon, caller, each) for each in params.paths]
+    parts = (daemon.store, daemon.hub, daemon.flusher, daemon.watchers)
+    return await Importer(*parts, caller, daemon.stop_asked, params.dry_run).run(paths)
+
+
+@handles(m.OfferImport)
+async def offer(daemon: Daemon, caller: Caller, params: m.OfferImport) -> m.Offer:
+    return m.Offer(await daemon.store.write(sources.offer, _path(daemon, caller, params.path)))
+
+
+@handles(m.Export)
+async def export(daemon: Daemon, caller: Caller, params: m.Export) -> m.ExportPiece:
+    from arbiterd.transfer import exporting
+
+    return await exporting.export(daemon.store, caller, params)
+
+
+@handles(m.Backup)
+async def backup(daemon: Daemon, caller: Caller, params: m.Backup) -> Empty:
+    from arbiterd.store.backups import back_up
+
+    path = _path(daemon, caller, params.path)
+    if daemon.store.writer.error is None:  # A backup is most wanted when saving fails.
+        await daemon.flusher.flush_all()
+    await daemon.store.scan(back_up, Path(path))
+    daemon.store.writer.submit(lambda db: erasing.note_copy(db, path), insist=True)
+    return Empty()

@@ -1,0 +1,63 @@
+"""Copies of the whole database. A file under a backup's name is always complete."""
+
+import contextlib
+import itertools
+import os
+import sqlite3
+from pathlib import Path
+
+from arbiter_protocol.errors import ArbiterError, Code
+from arbiterd.store.connection import Db
+from arbiterd.store.migrate import APPLICATION_ID
+
+
+def keep_original(db: Db, path: str) -> str:
+    """Copy a file that is about to be adopted, under a name that replaces no earlier copy."""
+    names = (f"{path}.original{f'-{n}' if n > 1 else ''}.bak" for n in itertools.count(1))
+    backup = next(name for name in names if not os.path.lexists(name))
+    _copy(db, Path(backup), Path(f"{path}.original.partial"))
+    return backup
+
+
+def back_up(db: Db, path: Path) -> None:
+    if path.exists() and not _replaceable(db, path):
+        raise ArbiterError(Code.CONFLICT, f"{path} exists and is not a backup. Choose another name.")
+    _copy(db, path, path.with_name(f".{path.name[:100]}.{os.urandom(6).hex()}.partial"))
+
+
+def _replaceable(db: Db, path: Path) -> bool:
+    """Whether it is empty or a backup. A home's own database has a write-ahead log, which a backup has not."""
+    if not path.is_file() or path.name.endswith(("-wal", "-shm")):
+        return False
+    [(ours,)] = db.execute("SELECT file FROM pragma_database_list WHERE name = 'main'")
+    if ours and path.samefile(ours):  # Closing it after a look would drop this process's locks on it.
+        return False
+    with path.open("rb") as file:
+        header = file.read(72)
+    return not header or (header[18:20] == b"\1\1" and int.from_bytes(header[68:]) == APPLICATION_ID)
+
+
+def _copy(db: Db, path: Path, draft: Path) -> None:
+    try:
+        os.close(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600))
+        with contextlib.closing(sqlite3.connect(draft, isolation_level=None)) as copy:
+            copy.execute("PRAGMA journal_mode = OFF")
+            db.backup(copy)
+            copy.execute("PRAGMA journal_mode = DELETE")  # One file, with no log beside it.
+        _sync(draft)
+        draft.replace(path)
+        _sync(path.parent)
+    except (OSError, sqlite3.Error) as error:
+        reason = getattr(error, "strerror", None) or error
+        raise ArbiterError(Code.STORAGE, f"Cannot write the backup {path}: {reason}.") from None
+    finally:
+        with contextlib.suppress(OSError):
+            draft.unlink()
+
+
+def _sync(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

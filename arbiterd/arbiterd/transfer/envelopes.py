@@ -1,0 +1,57 @@
+"""What the C++ Arbiter wraps around text in a user message: preambles, and the results of tools."""
+
+import re
+from collections.abc import Iterator
+
+from arbiter_protocol.types import INDEX
+
+END_OF_RESULTS = "\n[END TOOL RESULTS]"
+_QUERY = "\n\nQUERY: "
+_EMPTY_ROSTER = f"AGENTS: none loaded\n{_QUERY}\n"
+_PREAMBLES = {"[OPEN TODOS]": "[END OPEN TODOS]", "[KNOWN PITFALLS": "[END KNOWN PITFALLS]"}
+_BLOCK_END = re.compile(r"\n?\[END [A-Z_ -]{1,40}\]\n(?=\n\[|\Z)")
+_HEADER = re.compile(r"\n?\[/(\S+?)(?: (.*))?\]\n")
+
+
+def typed(agent: str, content: str) -> str:
+    """The message without the todos, lessons and roster that were put ahead of it."""
+    for _ in _PREAMBLES:
+        for opening, closing in _PREAMBLES.items():
+            if content.startswith(opening) and closing in content:
+                content = content.partition(closing)[2].removeprefix("\n").removeprefix("\n")
+    if agent == INDEX and content.startswith("AGENTS") and _QUERY in content:
+        return content.partition(_QUERY)[2].removeprefix("\n")
+    return content
+
+
+def guarded(agent: str, text: str) -> str:
+    """A message from which `typed` gives back exactly this text."""
+    plain = typed(agent, text) == text and not is_results(text)
+    return text if plain or agent != INDEX else _EMPTY_ROSTER + text
+
+
+def is_results(content: str) -> bool:
+    ends = content.rstrip().endswith(END_OF_RESULTS.lstrip())
+    return (ends or (content.startswith("\n[") and END_OF_RESULTS in content)) and typed(
+        INDEX, content
+    ) == content
+
+
+def is_pane_result(text: str) -> bool:
+    return text.startswith("[") and text.rstrip().endswith("[END PANE RESULT]")
+
+
+def results(content: str) -> Iterator[tuple[str, str, str]]:
+    """Each block's command, arguments and output. Text outside any block comes with no command."""
+    body, _, after = content.rpartition(END_OF_RESULTS.lstrip())
+    blocks = [each for each in (*_BLOCK_END.split(body.removesuffix("\n")), after) if each.strip()]
+    for each in blocks or [""]:
+        if header := _HEADER.match(each + "\n"):
+            yield header[1], header[2] or "", each[header.end() :]
+        else:
+            yield "", "", each.strip("\n")
+
+
+def block(command: str, arguments: str, output: str) -> str:
+    name = re.sub(r"[^A-Z_]", "_", command.upper())[:40]
+    return f"\n[/{' '.join((command, *arguments.split()))}]\n{output}\n[END {name}]\n"

@@ -1,0 +1,45 @@
+"""Cuts what a reader yields into checked pieces, each small enough for one quick write."""
+
+import itertools
+import os
+from collections.abc import Iterable, Iterator
+
+from arbiter_protocol.types import UNTITLED
+from arbiterd.records import Record, weight
+from arbiterd.store.conversations import title_from
+from arbiterd.transfer.messages import Piece
+from arbiterd.transfer.neutral import Thread, checked, count
+from arbiterd.transfer.source import Source
+
+_PIECE_RECORDS = 200
+_PIECE_CHARS = 256 * 1024
+_TITLE_CHARS = 500
+
+
+def pieces(source: Source, thread: Thread, records: Iterable[Record], modified: int) -> Iterator[Piece]:
+    """`modified` stands in for the thread's times, if neither it nor its records have any."""
+    held: list[Record] = []
+    first, room, prompt, earliest, latest, tokens = True, _PIECE_CHARS, "", 0, 0, 0
+    for position, each in zip(itertools.count(1), records):
+        if not each.position:
+            each.position, each.first_kept = position, position + 1 if each.role == "summary" else 0
+        with source.record(f"message {position}"):
+            held.append(each := checked(each))
+            room -= weight(each) + sum(map(len, (each.files or {}).values()))
+            prompt = prompt or (title_from(each.text) if each.role == "user" and each.text.strip() else "")
+            earliest, latest = earliest or each.created_at, max(latest, each.created_at)
+            tokens += each.usage.input_tokens + each.usage.output_tokens if each.usage else 0
+        if room < 0 or len(held) == _PIECE_RECORDS:
+            thread.created_at = thread.created_at or earliest or thread.updated_at or modified
+            yield Piece(checked(thread), held, first, last=False)
+            held, first, room = [], False, _PIECE_CHARS
+    if first and not held and not thread.keep_empty:
+        source.skip("conversation with no messages", thread.title)
+        return
+    thread.title = " ".join(thread.title.split())[:_TITLE_CHARS] or prompt or UNTITLED
+    thread.titled = thread.titled and (thread.keep_empty or thread.title != UNTITLED)
+    thread.cwd = thread.cwd if os.path.isabs(thread.cwd) and "\0" not in thread.cwd else ""
+    thread.created_at = thread.created_at or earliest or thread.updated_at or modified
+    thread.updated_at = thread.updated_at or max(latest, thread.created_at)
+    thread.total_tokens = count(tokens) if thread.total_tokens is None else thread.total_tokens
+    yield Piece(checked(thread), held, first, last=True)

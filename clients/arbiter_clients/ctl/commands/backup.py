@@ -1,0 +1,32 @@
+"""Write a consistent copy of the database, while the daemon runs.
+
+To restore: stop the daemon, remove tenants.db and the tenants.db-* files beside it, and copy the backup
+into its place.
+
+Example:
+  arbiterctl backup ~/backups/arbiter.db
+"""
+
+import argparse
+
+from arbiter_clients.blocking import Session
+from arbiter_clients.ctl.output import add_json_flag, print_json
+from arbiter_clients.target import Target
+from arbiter_clients.text import one_line
+from arbiter_clients.transfers import daemon_path
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("file", metavar="FILE", help="a new file, or an earlier backup to replace")
+    add_json_flag(parser)
+
+
+def run(arguments: argparse.Namespace, target: Target) -> int:
+    path = daemon_path(target, arguments.file)
+    with Session(target) as session:
+        session.call("history.backup", path=path)
+    if arguments.json:
+        print_json({"path": path})
+    else:
+        print(f"Backed up to {one_line(path)}{'' if target.local else ' on the remote machine'}.")
+    return 0

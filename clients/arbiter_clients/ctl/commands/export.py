@@ -1,0 +1,47 @@
+"""Print a conversation, or all of them.
+
+Formats: markdown, to read; json, which `arbiterctl import` reads back with nothing lost; and session,
+the C++ Arbiter's session_json document.
+
+Examples:
+  arbiterctl export 12 > notes.md
+  arbiterctl export --all --format json --output everything.json
+"""
+
+import argparse
+import contextlib
+import os
+import sys
+
+from arbiter_clients.blocking import Session
+from arbiter_clients.target import Target
+from arbiter_clients.text import printable
+from arbiter_clients.transfers import FORMATS, format_of, new_file
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    which = parser.add_mutually_exclusive_group(required=True)
+    which.add_argument("id", metavar="ID", type=int, nargs="?")
+    which.add_argument("--all", action="store_true", help="every conversation, those in the trash too")
+    parser.add_argument("--format", choices=FORMATS, help="default: json for a .json file, else markdown")
+    parser.add_argument(
+        "--json", dest="format", action="store_const", const="json", help="the same as --format json"
+    )
+    parser.add_argument("-o", "--output", metavar="FILE", help="write this new file instead")
+
+
+def run(arguments: argparse.Namespace, target: Target) -> int:
+    params = {"conversation_id": arguments.id, "format": arguments.format or format_of(arguments.output)}
+    output = new_file(arguments.output) if arguments.output else contextlib.nullcontext(sys.stdout.buffer)
+    with Session(target) as session, output as file:
+        cursor, shown = None, file.isatty()
+        try:
+            while True:
+                piece = session.call("history.export", cursor=cursor, **params)
+                file.write((printable(piece["text"]) if shown else piece["text"]).encode())
+                if (cursor := piece["cursor"]) is None:
+                    file.flush()
+                    return 0
+        except BrokenPipeError:  # As after `| head`.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            return 1

@@ -1,0 +1,59 @@
+"""Import conversations from files or folders, adding only what is new.
+
+It tells the format itself: Claude Code, Codex, a ChatGPT export, llm's logs.db, the navigator's
+.conversation_history.json, a session document, or Arbiter's own JSON. Sources are never changed.
+
+Examples:
+  arbiterctl import ~/.claude/projects ~/.codex/sessions
+  arbiterctl import --dry-run chatgpt-export.zip
+"""
+
+import argparse
+import contextlib
+import sys
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from arbiter_clients.blocking import Session
+from arbiter_clients.ctl.output import add_json_flag, print_json
+from arbiter_clients.target import Target
+from arbiter_clients.text import one_line
+from arbiter_clients.transfers import daemon_path, describe
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("paths", metavar="PATH", nargs="+")
+    parser.add_argument(
+        "--dry-run", action="store_true", help="count what would be imported, and change nothing"
+    )
+    add_json_flag(parser)
+
+
+def run(arguments: argparse.Namespace, target: Target) -> int:
+    paths = [daemon_path(target, each) for each in arguments.paths]
+    with Session(target) as session, contextlib.ExitStack() as stack:
+        if sys.stderr.isatty():
+            session.on_event = stack.enter_context(_progress_bar())
+            session.call("home.watch")
+        report = session.call("history.import", paths=paths, dry_run=arguments.dry_run)
+    if arguments.json:
+        print_json(report)
+    elif len(report["failures"]) < len(set(paths)) or report["skipped"]:
+        print(describe(report, arguments.dry_run))
+    for each in report["failures"]:
+        print(f"arbiterctl: {one_line(each)}", file=sys.stderr)
+    return 1 if report["failures"] else 0
+
+
+@contextlib.contextmanager
+def _progress_bar() -> Iterator[Callable[[dict[str, Any]], None]]:
+    from tqdm import tqdm
+
+    with tqdm(desc="Importing", unit="B", unit_scale=True, leave=False) as bar:
+
+        def heard(event: dict[str, Any]) -> None:
+            if event.get("job") == "import":
+                bar.total = event["total"]
+                bar.update(max(0, event["done"] - bar.n))
+
+        yield heard
