@@ -53,7 +53,7 @@ def add_missing_columns(db: Db) -> None:
     """Its older files lack the columns that its later versions added."""
     with contextlib.closing(connect(MEMORY)) as model:
         migrate.first_schema(model)
-        for (table,) in model.execute("SELECT name FROM sqlite_master WHERE type = 'table'").fetchall():
+        for (table,) in model.execute("SELECT name FROM pragma_table_list WHERE type = 'table'").fetchall():
             present = _columns(db, table)
             for _, name, kind, required, default, _ in _columns(model, table).values() if present else ():
                 if name not in present:

@@ -24,7 +24,10 @@ def pieces(source: Source, thread: Thread, records: Iterable[Record], modified: 
         if not each.position:
             each.position, each.first_kept = position, position + 1 if each.role == "summary" else 0
         with source.record(f"message {position}"):
+            raw = each.text
             held.append(each := checked(each))
+            if each.text != raw:
+                source.skip("characters that are not UTF-8, replaced with \ufffd", f"message {position}")
             room -= weight(each) + sum(map(len, (each.files or {}).values()))
             prompt = prompt or (title_from(each.text) if each.role == "user" and each.text.strip() else "")
             earliest, latest = earliest or each.created_at, max(latest, each.created_at)
