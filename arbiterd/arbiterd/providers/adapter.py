@@ -1,10 +1,34 @@
 """What each API's adapter provides. Adapters do no I/O."""
 
+import re
 from dataclasses import dataclass, field
-from typing import Protocol
+from enum import Flag, auto
+from typing import TYPE_CHECKING, Protocol
 
-from arbiterd.providers.base import Reply, Request, Sink
-from arbiterd.settings.providers import ProviderSettings
+from arbiterd.providers.base import Request, Sink
+from arbiterd.settings.providers import Api, ProviderSettings
+
+if TYPE_CHECKING:
+    from arbiterd.providers.stream import Parser
+
+
+class Quirk(Flag):
+    """Ways in which a server departs from its API. Most are learned from a refusal; see `quirks`."""
+
+    NONE = 0
+    NO_TOOLS = auto()
+    NO_TEMPERATURE = auto()
+    NO_STREAM_OPTIONS = auto()
+    NO_CACHE_MARKS = auto()
+    NO_REASONING_SUMMARY = auto()
+    NO_ENCRYPTED_REASONING = auto()
+    NO_REASONING_BACK = auto()
+    MAX_COMPLETION_TOKENS = auto()
+    NEEDS_REASONING = auto()
+    NEEDS_SIGNATURES = auto()
+    NEEDS_SHORT_IDS = auto()
+    NEEDS_REPLY_TO_RESULTS = auto()
+    OPENROUTER = auto()
 
 
 @dataclass(frozen=True)
@@ -19,18 +43,44 @@ class Endpoint:
     window: int | None = None
     takes_tools: bool = True
     unix_socket: str | None = None
+    key_source: str = ""  # Where the key was found, for people.
+    proxy: str | None = field(default=None, repr=False)
+    max_output: int | None = None
+    thinks: bool = False  # It takes Anthropic's adaptive thinking.
+    quirks: Quirk = Quirk.NONE
+
+    @property
+    def id(self) -> str:
+        return f"{self.provider}/{self.model}"
+
+    @property
+    def api(self) -> Api:
+        return self.settings.api or "chat"
+
+    @property
+    def root(self) -> str:
+        """The address without the `/v1` that people may or may not write."""
+        return self.base_url.removesuffix("/v1")
+
+    @property
+    def address(self) -> str:
+        """`base_url`, fit to show."""
+        return without_password(self.base_url)
+
+    @property
+    def headers(self) -> dict[str, str]:
+        headers = {"Authorization": f"Bearer {self.key}"} if self.key else {}
+        if self.api == "anthropic":  # Anthropic's SDK sends a bearer token; its docs and imitators, `x-api-key`.
+            headers |= {"anthropic-version": "2023-06-01"} | ({"x-api-key": self.key} if self.key else {})
+        return headers
 
 
-class Parser(Protocol):
-    def feed(self, data: bytes) -> None:
-        """Take more of the response's body, and pass on to the sink what it completes."""
-
-    def finish(self) -> Reply:
-        """The reply, or a transient `ModelError` if the stream broke off."""
+def without_password(text: str) -> str:
+    return re.sub(r"://[^/\s]*@", "://", text)
 
 
 class Adapter(Protocol):
-    def prepare(self, endpoint: Endpoint, request: Request) -> tuple[str, dict[str, str], bytes]:
-        """The path, headers and body to post."""
+    def prepare(self, endpoint: Endpoint, request: Request) -> tuple[str, bytes]:
+        """The address and the body to post."""
 
-    def parser(self, endpoint: Endpoint, sink: Sink) -> Parser: ...
+    def parser(self, endpoint: Endpoint, request: Request, sink: Sink) -> "Parser": ...

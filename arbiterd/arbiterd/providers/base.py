@@ -93,6 +93,7 @@ class Reply:
     usage: Usage | None = None
     native: Native | None = None
     cut_short: str | None = None
+    cache_written: int = 0  # Input tokens that were billed at the rate for filling a cache.
 
 
 class Sink:

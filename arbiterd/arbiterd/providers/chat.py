@@ -1,115 +1,272 @@
 """OpenAI's Chat Completions API, which most servers speak."""
 
-from base64 import b64encode
+import zlib
+from functools import partial
+from io import StringIO
 from typing import Any
 
 import msgspec
-import orjson
 from msgspec import Struct
 
-from arbiter_protocol import limits
-from arbiter_protocol.framing import Lines
-from arbiter_protocol.types import ToolCall, Usage
-from arbiterd.providers.adapter import Endpoint
-from arbiterd.providers.base import Fault, Item, ModelError, Prompt, Reply, Request, Sink, encoded
+from arbiter_protocol.types import Usage
+from arbiterd.providers import bodies
+from arbiterd.providers.adapter import Endpoint, Quirk
+from arbiterd.providers.base import Item, Prompt, Request, Round, Sink
+from arbiterd.providers.faults import refusal
+from arbiterd.providers.native import Object, Part, in_order, own_state
+from arbiterd.providers.stream import FILTERED, OUTPUT_LIMIT, Call, Parser, count, dig, stopped
+
+_UNSIGNED = {"extra_content": {"google": {"thought_signature": "skip_thought_signature_validator"}}}
+_FINISHES = {"length": OUTPUT_LIMIT, "max_tokens": OUTPUT_LIMIT, "model_length": OUTPUT_LIMIT}
+_FINISHES |= dict.fromkeys(("content_filter", "safety", "recitation", "sensitive"), FILTERED)
+_WHOLE = ("stop", "eos", "end", "tool_call", "tool_use", "function_call", "complete")  # As prefixes.
+_FAILED = ("error", "abort", "network_error", "insufficient_system_resource")
+_JOINED = {"reasoning.text": "text", "reasoning.summary": "summary"}
 
 
-def prepare(endpoint: Endpoint, request: Request) -> tuple[str, dict[str, str], bytes]:
-    system = orjson.dumps({"role": "system", "content": request.instructions})
-    messages = b",".join([system, *encoded(request.items, "chat", _messages)])
-    body: dict[str, Any] = {
+def prepare(endpoint: Endpoint, request: Request) -> tuple[str, bytes]:
+    quirks, effort = endpoint.quirks, endpoint.settings.effort
+    limit = "max_completion_tokens" if Quirk.MAX_COMPLETION_TOKENS in quirks else "max_tokens"
+    fields: Object = {
         "model": endpoint.model,
         "stream": True,
-        "stream_options": {"include_usage": True},
+        "stream_options": None if Quirk.NO_STREAM_OPTIONS in quirks else {"include_usage": True},
+        "tools": bodies.FUNCTIONS.field(request),
+        "temperature": bodies.temperature(endpoint, request),
+        limit: bodies.max_tokens(endpoint, request),
     }
-    if request.tools and endpoint.takes_tools:
-        body["tools"] = [{"type": "function", "function": tool} for tool in request.tools]
-    if request.max_tokens is not None:
-        body["max_tokens"] = request.max_tokens
-    if request.temperature is not None:
-        body["temperature"] = request.temperature
-    headers = {"Authorization": f"Bearer {endpoint.key}"} if endpoint.key else {}
-    return "/chat/completions", headers, b'%s,"messages":[%s]}' % (orjson.dumps(body)[:-1], messages)
+    if Quirk.OPENROUTER in quirks:
+        fields["reasoning"] = {"effort": effort} if effort else None
+        fields["plugins"] = [{"id": "context-compression", "enabled": False}]  # It drops a prompt's middle.
+        if "anthropic/" in endpoint.model and bodies.worth_caching(endpoint, request):
+            fields["cache_control"] = {"type": "ephemeral"}
+    else:
+        fields["reasoning_effort"] = effort
+    messages = bodies.with_system(request, bodies.history(endpoint, request, partial(_messages, endpoint)))
+    return f"{endpoint.base_url}/chat/completions", bodies.body(fields, "messages", messages)
 
 
-def _messages(item: Item) -> bytes:
-    if isinstance(item, Prompt):
-        urls = [f"data:{each.media_type};base64,{b64encode(each.data).decode()}" for each in item.images]
-        parts = [
-            {"type": "text", "text": item.text},
-            *({"type": "image_url", "image_url": {"url": u}} for u in urls),
-        ]
-        return orjson.dumps({"role": "user", "content": parts if urls else item.text})
-    reply: dict[str, Any] = {"role": "assistant", "content": item.text or None}
-    if item.results:
-        reply["tool_calls"] = [
-            {"id": call.id, "type": "function", "function": {"name": call.name, "arguments": call.arguments}}
-            for call in (result.call for result in item.results)
-        ]
-    results = [{"role": "tool", "tool_call_id": each.call.id, "content": each.text} for each in item.results]
-    return orjson.dumps([reply, *results])[1:-1]
+def _messages(endpoint: Endpoint, item: Item) -> list[Object]:
+    if isinstance(item, Round):
+        return _round(endpoint, item)
+    return [{"role": "user", "content": _with_images(item) if item.images else item.text}]
+
+
+def _with_images(prompt: Prompt) -> list[Object]:
+    images: list[Object] = [
+        {"type": "image_url", "image_url": {"url": bodies.data_url(image)}} for image in prompt.images
+    ]
+    return [{"type": "text", "text": prompt.text}, *images]
+
+
+def _round(endpoint: Endpoint, item: Round) -> list[Object]:
+    quirks = endpoint.quirks
+    if not (item.native or item.results or quirks):
+        return [{"role": "assistant", "content": item.text}]
+    state = own_state(endpoint, item)
+    reply: Object = {"role": "assistant", "content": item.text or None}
+    details: list[Object] = []
+    calls: list[Object] = []
+    for data, part in in_order(item, state.parts):
+        if part is None:
+            details.append(data)
+        elif not isinstance(part, str):
+            call_id = f"c{zlib.crc32(part.id.encode()):08x}" if Quirk.NEEDS_SHORT_IDS in quirks else part.id
+            function = {"name": part.name, "arguments": part.arguments}
+            calls.append(data | {"id": call_id, "type": "function", "function": function})
+    if Quirk.NEEDS_REASONING in quirks:
+        reply["reasoning_content"] = ""
+    if details and not item.rebased:
+        reply["reasoning_details"] = details
+    elif state.reasoning_field in ("reasoning", "reasoning_content") and Quirk.NO_REASONING_BACK not in quirks:
+        reply[state.reasoning_field] = item.reasoning
+    if calls:
+        if Quirk.NEEDS_SIGNATURES in quirks:
+            calls[0] = _UNSIGNED | calls[0]
+        reply["tool_calls"] = calls
+    results = [
+        {"role": "tool", "tool_call_id": call["id"], "content": result.text}
+        for call, result in zip(calls, item.results, strict=True)
+    ]
+    return [reply, *results]
+
+
+class _Function(Struct, gc=False):
+    name: str | None = None
+    arguments: Any = None
+
+
+class _Piece(Struct, gc=False):
+    index: int | None = None
+    id: str | None = None
+    function: _Function | None = None
+    extra_content: Any = None
 
 
 class _Delta(Struct, gc=False):
-    content: str | None = None
+    content: str | list[Object] | None = None
+    refusal: str | None = None
     reasoning_content: str | None = None
-    tool_calls: list[dict[str, Any]] | None = None
+    reasoning: str | None = None
+    reasoning_details: list[Object] | None = None
+    tool_calls: list[_Piece] | None = None
 
 
 class _Choice(Struct, gc=False):
     delta: _Delta | None = None
+    message: _Delta | None = None
     finish_reason: str | None = None
+    usage: Any = None
+    error: Any = None
 
 
 class _Chunk(Struct, gc=False):
-    choices: list[_Choice] = []
-    usage: dict[str, Any] | None = None
+    choices: list[_Choice] | None = None
+    usage: Any = None
+    error: Any = None
 
 
-_decode = msgspec.json.Decoder(_Chunk).decode
+class _Parser(Parser):
+    decoder = msgspec.json.Decoder(_Chunk)
+
+    def __init__(self, endpoint: Endpoint, sink: Sink) -> None:
+        super().__init__(endpoint, sink)
+        self._by_index: dict[int | None, Call] = {}
+        self._by_id: dict[tuple[int | None, str], Call] = {}
+        self._details: list[tuple[Object, StringIO]] = []
+
+    def read(self, event: _Chunk) -> None:
+        if event.error:
+            raise refusal(self.endpoint, None, event.error)
+        if event.usage:
+            self._read_usage(event.usage)
+        for choice in event.choices or ():
+            if delta := choice.delta or (None if self.progress else choice.message):
+                if isinstance(delta.content, str):
+                    self.text.add(delta.content)
+                elif delta.content:
+                    self._read_blocks(delta.content)
+                if delta.reasoning_content or delta.reasoning or delta.reasoning_details:
+                    self._read_reasoning(delta)
+                if delta.refusal:
+                    self.text.add(delta.refusal)
+                if delta.tool_calls:
+                    for piece in delta.tool_calls:
+                        self._read_call(piece)
+            if choice.usage:
+                self._read_usage(choice.usage)
+            if choice.finish_reason or choice.error:
+                self._read_finish((choice.finish_reason or "error").lower(), choice.error)
+
+    def read_done(self) -> None:
+        """Some servers give no reason. Their word is taken unless the reply is empty or a call is unfinished."""
+        if not self.finished and (self.text.end() or self.calls):
+            self.finished = all(_is_whole(call) for call in self.calls)
+
+    def conclude(self) -> None:
+        for detail, text in self._details:
+            if text.tell():
+                detail[_JOINED[detail["type"]]] = text.getvalue()
+            unsigned = detail.get("type") == "reasoning.text" and not detail.get("signature")
+            if not (unsigned and str(detail.get("format")).startswith("anthropic")):
+                self.state.parts.append(Part("reasoning", detail))
+        if self._details:
+            self.state.reasoning_field = ""
+        if any(call.extra for call in self.calls):
+            self.state.parts += [Part("call", call.extra) for call in self.calls]
+
+    def _read_blocks(self, blocks: list[Object]) -> None:
+        """Mistral's content."""
+        for block in blocks:
+            if isinstance(text := block.get("text"), str):
+                self.text.add(text)
+            elif isinstance(thoughts := block.get("thinking"), list):
+                self.reasoning.add("".join(str(dig(each, "text") or "") for each in thoughts))
+
+    def _read_reasoning(self, delta: _Delta) -> None:
+        if plain := delta.reasoning_content or delta.reasoning:
+            self.state.reasoning_field = "reasoning_content" if delta.reasoning_content else "reasoning"
+            self.reasoning.add(plain)
+        for piece in delta.reasoning_details or ():
+            name = _JOINED.get(str(piece.get("type")))
+            more = str(piece.pop(name, None) or "") if name else ""
+            last = self._details[-1][0] if self._details else {}
+            continues = name and all(last.get(key) == piece.get(key) for key in ("type", "index"))
+            if not continues or (more and last.get("signature")):
+                self.keep(piece)
+                self._details.append((piece | ({name: ""} if name else {}), StringIO(newline="")))
+            elif added := {key: value for key, value in piece.items() if value and not last.get(key)}:
+                self.keep(added)
+                last.update(added)
+            self.keep(more)
+            self._details[-1][1].write(more)
+            if not plain:
+                self.reasoning.add(more)
+
+    def _read_call(self, piece: _Piece) -> None:
+        function = piece.function or _Function()
+        call = self._call_for(piece, function)
+        if piece.id and not call.id:
+            call.id = piece.id
+            self._by_id[piece.index, piece.id] = call
+            self.keep(piece.id)
+        if function.name and function.name != call.name:
+            call.name += function.name
+            self.keep(call.name)
+        if piece.extra_content:
+            call.extra = {"extra_content": piece.extra_content}
+            self.keep(call.extra)
+        self.add_arguments(call, function.arguments)
+
+    def _call_for(self, piece: _Piece, function: _Function) -> Call:
+        """Servers leave out the index, give all calls the same one, and repeat or leave out ids."""
+        call = self._by_id.get((piece.index, piece.id or "")) or self._by_index.get(piece.index)
+        if call and function.name and call.name:
+            another_id = piece.id and call.id and piece.id != call.id
+            if another_id or (function.arguments and _starts_anew(call, function.arguments)):
+                call = None
+        elif call and piece.index is None and piece.id and call.id and piece.id != call.id:
+            call = None
+        call = call or self.new_call()
+        self._by_index[piece.index] = self._by_index[None] = call
+        return call
+
+    def _read_usage(self, usage: Any) -> None:
+        if prompt := count(usage, "prompt_tokens"):
+            cached = count(usage, "prompt_tokens_details", "cached_tokens")
+            cost = dig(usage, "cost")
+            self.usage = Usage(
+                prompt,
+                # Gemini counts thinking only in the total.
+                max(count(usage, "completion_tokens"), count(usage, "total_tokens") - prompt),
+                cached or count(usage, "prompt_cache_hit_tokens"),
+                float(cost) if isinstance(cost, int | float) and 0 <= cost < 1e6 else None,
+            )
+            self.cache_written = count(usage, "prompt_tokens_details", "cache_write_tokens")
+
+    def _read_finish(self, reason: str, error: Any) -> None:
+        if error or reason in _FAILED:
+            raise refusal(self.endpoint, None, error or f"the reply ended in `{reason}`")
+        self.finished = True
+        if not reason.startswith(_WHOLE):
+            self.cut_short = _FINISHES.get(reason) or stopped(reason)
 
 
-class _Parser:
-    def __init__(self, sink: Sink) -> None:
-        self._sink = sink
-        self._lines = Lines(limits.REQUEST_BYTES)
-        self._text: list[str] = []
-        self._reasoning: list[str] = []
-        self._calls: dict[int, ToolCall] = {}
-        self._usage: Usage | None = None
-        self._finish: str | None = None
-
-    def feed(self, data: bytes) -> None:
-        text_from, reasoning_from = len(self._text), len(self._reasoning)
-        for line in self._lines.feed(data):
-            if line and line.startswith(b"data: {"):
-                self._read(_decode(line[6:]))
-        if reasoning := "".join(self._reasoning[reasoning_from:]):
-            self._sink.reasoning(reasoning)
-        if text := "".join(self._text[text_from:]):
-            self._sink.text(text)
-
-    def _read(self, chunk: _Chunk) -> None:
-        if chunk.usage:
-            self._usage = Usage(chunk.usage["prompt_tokens"], chunk.usage["completion_tokens"])
-        for choice in chunk.choices:
-            self._finish = choice.finish_reason or self._finish
-            if delta := choice.delta:
-                self._text.append(delta.content or "")
-                self._reasoning.append(delta.reasoning_content or "")
-                for piece in delta.tool_calls or ():
-                    call = self._calls.setdefault(piece["index"], ToolCall("", "", ""))
-                    call.id = piece.get("id") or call.id
-                    call.name += piece["function"].get("name") or ""
-                    call.arguments += piece["function"].get("arguments") or ""
-
-    def finish(self) -> Reply:
-        if self._finish is None:
-            raise ModelError(Fault.TRANSIENT, "The reply broke off.")
-        cut_short = "The reply reached the model's output limit." if self._finish == "length" else None
-        calls = tuple(self._calls.values())
-        return Reply("".join(self._text), "".join(self._reasoning), calls, self._usage, None, cut_short)
+def _starts_anew(call: Call, arguments: object) -> bool:
+    """Whether these are another call's arguments. Only the last character is read until that looks so."""
+    if not (size := call.arguments.tell()) or (isinstance(arguments, str) and not arguments.startswith("{")):
+        return False
+    call.arguments.seek(size - 1)
+    return call.arguments.read() == "}" and _is_whole(call)
 
 
-def parser(endpoint: Endpoint, sink: Sink) -> _Parser:
-    return _Parser(sink)
+def _is_whole(call: Call) -> bool:
+    try:
+        msgspec.json.decode(call.arguments.getvalue(), type=msgspec.Raw)
+    except (ValueError, RecursionError):
+        return False
+    return True
+
+
+def parser(endpoint: Endpoint, request: Request, sink: Sink) -> Parser:
+    return _Parser(endpoint, sink)

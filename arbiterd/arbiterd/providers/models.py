@@ -1,90 +1,68 @@
 """From a model id to a model that is ready to be asked."""
 
-import os
-from collections.abc import Mapping
-from dataclasses import dataclass
+import asyncio
+import importlib
 from typing import TYPE_CHECKING
 
-from arbiterd.providers import chat
-from arbiterd.providers.adapter import Adapter, Endpoint
-from arbiterd.providers.base import Fault, Model, ModelError, Reply, Request, Sink
+from arbiterd.providers import directory
+from arbiterd.providers.adapter import Endpoint
+from arbiterd.providers.base import Model, Sink
+from arbiterd.providers.keys import Environment, Keys, variable
+from arbiterd.providers.local import DEFAULT_MODEL
 from arbiterd.settings.config import Config
 
 if TYPE_CHECKING:
     from arbiterd.providers.local.embedded import Embedded
-    from arbiterd.providers.transport import Transport
+    from arbiterd.providers.servers import Servers
 
-Environment = Mapping[str, str]
-ADAPTERS: dict[str, Adapter] = {"chat": chat}
-
-
-@dataclass
-class _Served:
-    id: str
-    endpoint: Endpoint
-    transport: "Transport"
-
-    @property
-    def window(self) -> int | None:
-        return self.endpoint.window
-
-    @property
-    def takes_tools(self) -> bool:
-        return self.endpoint.takes_tools
-
-    async def reply(self, request: Request, sink: Sink) -> Reply:
-        return await self.transport.reply(ADAPTERS[self.endpoint.settings.api], self.endpoint, request, sink)
+# Other programs' names for the keys of the same providers.
+_ALSO_KEYS = {"ANTHROPIC_AUTH_TOKEN", "OPENAI_ADMIN_KEY"}
 
 
 class Models:
     def __init__(self, config: Config) -> None:
-        self._config = config
-        self._transport: Transport | None = None
+        self.config = config
+        self.keys = Keys(config.home)
+        self.changing = asyncio.Lock()  # Held while the credentials or the default model are rewritten.
+        self._servers: Servers | None = None
         self._embedded: Embedded | None = None
 
     async def close(self) -> None:
         if self._embedded:
             await self._embedded.close()
-        if self._transport:
-            await self._transport.close()
+        if self._servers:
+            await self._servers.close()
+
+    def chosen(self, environment: Environment | None) -> str | None:
+        """The default model, if anybody has chosen one."""
+        found = variable(environment, "ARBITER_MODEL")
+        return found[0] if found else self.config.current().model
 
     def default(self, environment: Environment | None) -> str:
         """The model for a sender with this environment, where nothing else names one."""
-        chosen = (environment or {}).get("ARBITER_MODEL") or os.environ.get("ARBITER_MODEL")
-        if chosen := chosen or self._config.current().model:
-            return chosen
-        from arbiterd.providers.local import DEFAULT_MODEL
-
-        return DEFAULT_MODEL
+        return self.chosen(environment) or DEFAULT_MODEL
 
     def key_variables(self) -> set[str]:
         """The names of all variables that may hold a provider's key."""
-        return {each.api_key_env for each in self._config.settings.providers.values() if each.api_key_env}
+        named = {each.api_key_env for each in self.config.settings.providers.values() if each.api_key_env}
+        return named.union(_ALSO_KEYS, *(preset.key_variables for preset in directory.PRESETS.values()))
+
+    def endpoint(self, provider: str, name: str, environment: Environment | None) -> Endpoint:
+        return directory.endpoint(self.config, self.keys, provider, name, environment)
 
     async def resolve(self, model_id: str, environment: Environment | None, sink: Sink) -> Model:
-        provider, _, name = model_id.partition("/")
-        if provider == "local":
-            if self._embedded is None:
-                from arbiterd.providers.local.embedded import Embedded
+        provider, name = directory.split(self.config, model_id)
+        if provider != directory.LOCAL or provider in self.config.settings.providers:
+            endpoint = self.endpoint(provider, name, environment)
+            return await (await self.servers()).model(endpoint)
+        servers = await self.servers()
+        if self._embedded is None:
+            module = await asyncio.to_thread(importlib.import_module, "arbiterd.providers.local.embedded")
+            self._embedded = self._embedded or module.Embedded(self.config)
+        return await self._embedded.resolve(name, sink, servers.embedded)
 
-                self._embedded = Embedded(self._config)
-            return await self._embedded.resolve(name, sink, lambda endpoint: self._serve(model_id, endpoint))
-        settings = self._config.current().providers.get(provider)
-        if settings is None or settings.base_url is None:
-            raise ModelError(
-                Fault.FINAL, f"Add [providers.{provider}] with a base_url to {self._config.path}."
-            )
-        key = None
-        if variable := settings.api_key_env:
-            key = (environment or {}).get(variable) or os.environ.get(variable)
-            if not key:
-                raise ModelError(Fault.NO_KEY, f"{provider} needs a key. Set {variable}.")
-        endpoint = Endpoint(provider, name, settings.base_url, settings, key, settings.context_window)
-        return self._serve(model_id, endpoint)
-
-    def _serve(self, model_id: str, endpoint: Endpoint) -> Model:
-        if self._transport is None:
-            from arbiterd.providers.transport import Transport
-
-            self._transport = Transport()
-        return _Served(model_id, endpoint, self._transport)
+    async def servers(self) -> "Servers":
+        if self._servers is None:
+            module = await asyncio.to_thread(importlib.import_module, "arbiterd.providers.servers")
+            self._servers = self._servers or module.Servers(self.config.home)
+        return self._servers

@@ -1,6 +1,8 @@
-"""Choosing a model."""
+"""Choosing a model, and storing a provider's key."""
 
-from msgspec import Struct
+from typing import Annotated
+
+from msgspec import Meta, Struct
 
 from arbiter_protocol.method import Method, method
 from arbiter_protocol.types import Empty, Name
@@ -46,3 +48,25 @@ class ListModels(Method[ModelList]):
     """The models of every provider that is set up, or of `provider`."""
 
     provider: Name | None = None
+
+
+@method("model.describe", repeatable=True)
+class DescribeModel(Method[ModelInfo]):
+    """The id after aliases, with a note if its key is missing. An unknown provider is an error. Asks no server."""
+
+    model: Name
+
+
+class LoggedIn(Struct):
+    """`key_source` says where this client's key now comes from: `path`, or a variable that wins over it."""
+
+    path: str
+    key_source: str | None = None
+
+
+@method("provider.login", repeatable=True)
+class Login(Method[LoggedIn]):
+    """Store a provider's key in the home's credentials file. A null `key` removes it."""
+
+    provider: Name
+    key: Annotated[str, Meta(max_length=16_384)] | None

@@ -1,0 +1,118 @@
+"""What is known of each model: from its server, then from the price table. Each is looked up once."""
+
+import asyncio
+import contextlib
+import logging
+import sys
+import time
+from pathlib import Path
+
+import msgspec
+
+from arbiter_protocol.tasks import Tasks
+from arbiterd.files import write_atomically
+from arbiterd.providers.adapter import Endpoint
+from arbiterd.providers.base import ModelError
+from arbiterd.providers.directory import table_name
+from arbiterd.providers.survey import Facts, survey
+from arbiterd.providers.transport import Transport
+
+log = logging.getLogger(__name__)
+
+_FRESH_SECONDS = 24 * 3600
+_TABLE_SECONDS = 20
+_Saved = dict[str, tuple[float, Facts]]
+
+
+class Almanac:
+    """A server of the user's own is asked anew by each daemon. Answers about the others are kept for a day."""
+
+    def __init__(self, home: Path, transport: Transport) -> None:
+        self._path = home / "model-cache.json"
+        self._transport = transport
+        self._tasks = Tasks()
+        self._facts: dict[str, asyncio.Task[Facts]] = {}
+        self._unanswered: set[str] = set()
+        self._saving = asyncio.Lock()
+
+    async def close(self) -> None:
+        await self._tasks.close()
+
+    async def facts(self, endpoint: Endpoint) -> Facts:
+        key = _key(endpoint)
+        if key not in self._facts:
+            self._facts[key] = self._tasks.spawn("look up a model", self._look_up(key, endpoint))
+        task = self._facts[key]
+        return task.result() if task.done() else await asyncio.shield(task)
+
+    def answered(self, endpoint: Endpoint) -> None:
+        """The server is up. If it was not when it was asked, ask once more, in the background."""
+        if self._unanswered and (key := _key(endpoint)) in self._unanswered:
+            self._unanswered.remove(key)
+            again = self._tasks.spawn("look up a model again", self._look_up(key, endpoint, last=True))
+            again.add_done_callback(lambda done: self._facts.update({key: done}))
+
+    async def _look_up(self, key: str, endpoint: Endpoint, last: bool = False) -> Facts:
+        name = table_name(endpoint)
+        if name and (saved := (await asyncio.to_thread(self._load)).get(key)):
+            return saved[1]
+        told, listed = await asyncio.gather(self._ask(endpoint), _from_table(name, endpoint.model))
+        facts = told or Facts()
+        if listed:
+            facts.window, facts.prices = facts.window or listed.window, listed.prices
+        if told is None and not last:
+            self._unanswered.add(key)
+        if told and listed:
+            async with self._saving:
+                await asyncio.to_thread(self._save, key, facts)
+        return facts
+
+    async def _ask(self, endpoint: Endpoint) -> Facts | None:
+        if _says_enough(endpoint):
+            return Facts()
+        try:
+            return await survey(self._transport, endpoint)
+        except ModelError as error:
+            log.info("%s did not describe %s: %s", endpoint.provider, endpoint.model, error)
+            return None
+
+    def _load(self) -> _Saved:
+        try:
+            saved = msgspec.json.decode(self._path.read_bytes(), type=_Saved)
+        except (OSError, ValueError):
+            return {}
+        return {key: each for key, each in saved.items() if 0 <= time.time() - each[0] < _FRESH_SECONDS}
+
+    def _save(self, key: str, facts: Facts) -> None:
+        with contextlib.suppress(OSError):
+            write_atomically(self._path, msgspec.json.encode(self._load() | {key: (time.time(), facts)}))
+
+
+def _says_enough(endpoint: Endpoint) -> bool:
+    """Whether the settings give all that this kind of server would tell."""
+    return bool(endpoint.settings.context_window) and endpoint.api in ("chat", "responses")
+
+
+def _key(endpoint: Endpoint) -> str:
+    return f"{endpoint.id} {endpoint.api} {endpoint.address}" + " unasked" * _says_enough(endpoint)
+
+
+async def _from_table(name: str | None, model: str) -> Facts | None:
+    if name is None:
+        return None
+    command = (sys.executable, "-P", "-m", "arbiterd.providers.price_table", name, model)
+    process = None
+    try:
+        async with asyncio.timeout(_TABLE_SECONDS):
+            pipes = asyncio.subprocess
+            process = await pipes.create_subprocess_exec(
+                *command, stdin=pipes.DEVNULL, stdout=pipes.PIPE, stderr=pipes.DEVNULL
+            )
+            return msgspec.json.decode((await process.communicate())[0], type=Facts)
+    except (OSError, ValueError) as error:
+        log.warning("The price table could not be read for %s: %r", model, error)
+        return None
+    finally:
+        if process and process.returncode is None:
+            process.kill()
+            await process.wait()

@@ -1,0 +1,77 @@
+"""Where keys are found: the sender's environment, the daemon's, then the files in the home."""
+
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import msgspec
+
+from arbiter_protocol.errors import ArbiterError, Code
+from arbiterd.files import write_atomically
+
+Environment = Mapping[str, str]
+CREDENTIALS = "credentials.json"
+_ORIGINAL_FILES = {"openrouter": "openrouter_api_key"}
+
+
+def variable(environment: Environment | None, *names: str) -> tuple[str, str] | None:
+    """The first of these that is set, and where it is from."""
+    for source, whose in ((environment or {}, "your"), (os.environ, "the daemon's")):
+        for name in names:
+            if value := source.get(name, "").strip():
+                return value, f"{name} in {whose} environment"
+    return None
+
+
+def how_to_set(provider: str, name: str | None) -> str:
+    if name:
+        return f"Set {name} in the shell that runs arbiter, or store the key with `arbiterctl login {provider}`."
+    return f"Store a key with `arbiterctl login {provider}`, or set `api_key_env` in [providers.{provider}]."
+
+
+def is_sendable(key: str) -> bool:
+    return key.isascii() and key.isprintable()
+
+
+class Keys:
+    def __init__(self, home: Path) -> None:
+        self.path = home / CREDENTIALS
+        self._home = home
+
+    def find(self, provider: str, names: Sequence[str], environment: Environment | None) -> tuple[str, str] | None:
+        """A key, and where it is from."""
+        found = variable(environment, *names) or self._stored(provider)
+        if found and not is_sendable(found[0]):
+            problem = f"The key from {found[1]} has a line break or a character that is not ASCII. Copy it again."
+            raise ArbiterError(Code.SETTINGS, problem)
+        return found
+
+    def store(self, provider: str, key: str | None) -> None:
+        """None removes it. Blocks on the disk."""
+        keys = {name: each for name, each in (self._read() | {provider: key}).items() if each}
+        write_atomically(self.path, msgspec.json.format(msgspec.json.encode(keys)) + b"\n")
+
+    def _stored(self, provider: str) -> tuple[str, str] | None:
+        if key := self._read().get(provider, "").strip():
+            return key, str(self.path)
+        if name := _ORIGINAL_FILES.get(provider):
+            path = self._home / name
+            if key := _text(path).partition("\n")[0].strip():
+                return key, str(path)
+        return None
+
+    def _read(self) -> dict[str, str]:
+        try:
+            return msgspec.json.decode(_text(self.path) or "{}", type=dict[str, str])
+        except ValueError:
+            problem = f'{self.path} is not of the form {{"PROVIDER": "KEY"}}. Correct it, or delete it and log in.'
+            raise ArbiterError(Code.SETTINGS, problem) from None
+
+
+def _text(path: Path) -> str:
+    try:
+        return path.read_text(encoding="utf-8-sig", errors="replace").strip()
+    except FileNotFoundError:
+        return ""
+    except OSError as error:
+        raise ArbiterError(Code.SETTINGS, f"Cannot read {path}: {error.strerror}.") from None

@@ -1,0 +1,50 @@
+"""Store a provider's key, so that the daemon has it whichever shell you are in.
+
+The key is asked for without echo, or read from standard input. It is kept in credentials.json in the home,
+which only you can read.
+
+Examples:
+  arbiterctl login anthropic
+  pass show openai | arbiterctl login openai
+"""
+
+import argparse
+import sys
+
+from arbiter_clients.blocking import Session
+from arbiter_clients.ctl.output import add_json_flag, print_json
+from arbiter_clients.target import Target
+from arbiter_clients.text import printable
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("provider", metavar="PROVIDER", help="openai, anthropic, openrouter, gemini, or your own")
+    parser.add_argument("--remove", action="store_true", help="forget the stored key")
+    add_json_flag(parser)
+
+
+def run(arguments: argparse.Namespace, target: Target) -> int:
+    provider = arguments.provider
+    with Session(target) as session:
+        session.hello()
+        key = None if arguments.remove else _read_key(provider)
+        result = session.call("provider.login", provider=provider, key=key)
+    path, source = result["path"], result["key_source"]
+    if arguments.json:
+        print_json(result)
+        return 0
+    print(printable(f"The key for {provider} is {'no longer' if key is None else 'stored'} in {path}."))
+    if source and source != path:
+        print(printable(f"The key from {source} is used instead."))
+    return 0
+
+
+def _read_key(provider: str) -> str:
+    if not sys.stdin.isatty():
+        return sys.stdin.buffer.read().decode("utf-8-sig", "replace").strip().partition("\n")[0]
+    import getpass
+
+    try:
+        return getpass.getpass(printable(f"Key for {provider}: "))
+    except EOFError:
+        return ""
