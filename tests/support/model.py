@@ -10,7 +10,7 @@ from functools import partial
 from aiohttp import web
 
 from arbiter_protocol.discovery import import_all
-from tests.support.script import Fail, Refused, Say
+from tests.support.script import Fail, Raw, Refused, Say
 
 
 class ScriptedModel:
@@ -21,6 +21,8 @@ class ScriptedModel:
         self.refusals = []
         self.overflows = 0
         self.window = None
+        self.pages = {}  # The JSON at other paths, such as "/v1/models".
+        self.asked = []  # Each other path that was asked for.
         self.respond = lambda seen: Say(f"echo: {seen.last[:200]}")
         self.summarise = lambda seen: Say("They talked about earlier things.")
         self.title = lambda seen: Say("Scripted Title")
@@ -54,11 +56,17 @@ class ScriptedModel:
         app = web.Application(client_max_size=2**30)
         for dialect in import_all("tests.support.dialects"):
             app.router.add_post(dialect.PATH, partial(self._handle, dialect))
+        app.router.add_route("*", "/{path:.*}", self._page)
         self._runner = web.AppRunner(app, handler_cancellation=True, shutdown_timeout=0.01, access_log=None)
         await self._runner.setup()
         await web.TCPSite(self._runner, "127.0.0.1", 0).start()
         self.root = f"http://127.0.0.1:{self._runner.addresses[0][1]}"
         self.url = f"{self.root}/v1"
+
+    async def _page(self, request):
+        self.asked.append(request.path)
+        page = self.pages.get(request.path, Fail(404, "no such page"))
+        return _failure(page) if isinstance(page, Fail) else web.json_response(page)
 
     async def _handle(self, dialect, request):
         raw = await request.read()
@@ -70,8 +78,9 @@ class ScriptedModel:
         seen.raw, seen.headers = raw, request.headers.copy()
         reply = self._choose(dialect, seen)
         if isinstance(reply, Fail):
-            body = {"error": {"message": reply.body}} if isinstance(reply.body, str) else reply.body
-            return web.json_response(body, status=reply.status, headers=reply.headers)
+            return _failure(reply)
+        if isinstance(reply, Raw):
+            return await _send_raw(request, reply)
         response = web.StreamResponse(headers={"Content-Type": dialect.CONTENT_TYPE})
         with contextlib.suppress(ConnectionError):
             await response.prepare(request)
@@ -99,3 +108,21 @@ class ScriptedModel:
             if say.drop:
                 request.transport.close()
                 return
+
+
+def _failure(fail):
+    body = {"error": {"message": fail.body}} if isinstance(fail.body, str) else fail.body
+    return web.json_response(body, status=fail.status, headers=fail.headers)
+
+
+async def _send_raw(request, raw):
+    response = web.StreamResponse(status=raw.status or 200, headers=raw.headers)
+    with contextlib.suppress(ConnectionError):
+        if raw.status:
+            await response.prepare(request)
+        for chunk in raw.chunks:
+            await response.write(chunk)
+            await asyncio.sleep(raw.delay)
+        if raw.hang:
+            await asyncio.Event().wait()
+    return response

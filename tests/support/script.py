@@ -1,7 +1,10 @@
 """What a scripted model is told to say, and what it saw, in no provider's format."""
 
 import json
+import re
 import threading
+from base64 import b64decode
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 
@@ -19,9 +22,14 @@ class Say:
     drop: bool = False  # Break the connection instead of finishing.
     length: bool = False  # Finish as if at the output limit.
     prompt_tokens: int | None = None
+    cached_tokens: int = 0
 
     def pieces(self, text):
         return [text[at : at + self.chunk_chars] for at in range(0, len(text), self.chunk_chars)]
+
+    def tokens(self, seen):
+        """Of the prompt, and of the reply."""
+        return self.prompt_tokens or seen.tokens, len(self.text + self.rest) // 4 + 1
 
     def arguments(self):
         return [(name, given if isinstance(given, str) else json.dumps(given)) for name, given in self.calls]
@@ -38,6 +46,22 @@ class Fail:
     headers: dict = field(default_factory=dict)
 
 
+@dataclass
+class Raw:
+    """A reply byte for byte. `chunks` may never end; with `hang`, the connection then stays open and silent."""
+
+    chunks: Iterable[bytes] = ()
+    status: int | None = 200  # None sends not even headers.
+    headers: dict = field(default_factory=dict)
+    delay: float = 0
+    hang: bool = False
+
+
+def event(data, name=None):
+    """One server-sent event."""
+    return (f"event: {name}\n" if name else "").encode() + f"data: {json.dumps(data)}\n\n".encode()
+
+
 class Refused(Exception):
     """A request that the real server would answer with 400."""
 
@@ -45,6 +69,32 @@ class Refused(Exception):
 def require(condition, message):
     if not condition:
         raise Refused(message)
+
+
+class Calls:
+    """The rules about tool calls that all APIs share."""
+
+    def __init__(self):
+        self._ids, self._waiting = set(), []
+
+    def make(self, call_id, name, arguments):
+        require(re.fullmatch(r"[\w-]{1,40}", call_id) and call_id not in self._ids, "bad tool call id")
+        require(re.fullmatch(r"[A-Za-z0-9_-]{1,64}", name), "bad function name")
+        require(isinstance(arguments, dict), "arguments must be an object")
+        self._ids.add(call_id)
+        self._waiting.append(call_id)
+
+    def answer(self, call_id):
+        require(call_id in self._waiting, "a tool result must answer a call just before it")
+        self._waiting.remove(call_id)
+
+    def require_answered(self):
+        require(not self._waiting, "every tool call needs a result")
+
+
+def image_from(url):
+    require(re.match("data:image/(png|jpeg|gif|webp);base64,", url), "bad image")
+    return b64decode(url.partition(",")[2], validate=True)
 
 
 @dataclass
@@ -59,6 +109,8 @@ class Seen:
     body: dict
     raw: bytes = b""
     headers: dict = field(default_factory=dict)
+    images: list[bytes] = field(default_factory=list)
+    thoughts: list[str] = field(default_factory=list)  # The earlier reasoning that came back.
 
     @property
     def tokens(self):

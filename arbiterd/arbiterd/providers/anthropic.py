@@ -69,7 +69,10 @@ def _messages(endpoint: Endpoint, preamble: int, item: Item) -> list[Object]:
     if isinstance(item, Round):
         return _round(endpoint, preamble, item)
     images: list[Object] = [
-        {"type": "image", "source": {"type": "base64", "media_type": each.media_type, "data": bodies.base64(each)}}
+        {
+            "type": "image",
+            "source": {"type": "base64", "media_type": each.media_type, "data": bodies.base64(each)},
+        }
         for each in item.images
     ]
     return [{"role": "user", "content": [*images, {"type": "text", "text": item.text}]}]

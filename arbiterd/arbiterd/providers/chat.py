@@ -78,7 +78,9 @@ def _round(endpoint: Endpoint, item: Round) -> list[Object]:
         reply["reasoning_content"] = ""
     if details and not item.rebased:
         reply["reasoning_details"] = details
-    elif state.reasoning_field in ("reasoning", "reasoning_content") and Quirk.NO_REASONING_BACK not in quirks:
+    elif (
+        state.reasoning_field in ("reasoning", "reasoning_content") and Quirk.NO_REASONING_BACK not in quirks
+    ):
         reply[state.reasoning_field] = item.reasoning
     if calls:
         if Quirk.NEEDS_SIGNATURES in quirks:

@@ -33,7 +33,9 @@ PRESETS = {
     "anthropic": Preset(
         "anthropic", "https://api.anthropic.com", ("ANTHROPIC_API_KEY",), "claude-sonnet-5-6", "anthropic"
     ),
-    "openai": Preset("responses", "https://api.openai.com/v1", ("OPENAI_API_KEY",), "gpt-6.1-terra", "openai"),
+    "openai": Preset(
+        "responses", "https://api.openai.com/v1", ("OPENAI_API_KEY",), "gpt-6.1-terra", "openai"
+    ),
     "openrouter": Preset(
         "chat",
         "https://openrouter.ai/api/v1",
@@ -85,7 +87,9 @@ def providers(settings: Settings) -> list[str]:
 
 def key_variables(settings: Settings, provider: str) -> tuple[str, ...]:
     table = settings.providers.get(provider)
-    return (table.api_key_env,) if table and table.api_key_env else PRESETS.get(provider, _CUSTOM).key_variables
+    return (
+        (table.api_key_env,) if table and table.api_key_env else PRESETS.get(provider, _CUSTOM).key_variables
+    )
 
 
 def require(config: Config, provider: str) -> ProviderSettings:
@@ -98,7 +102,9 @@ def require(config: Config, provider: str) -> ProviderSettings:
     return table
 
 
-def endpoint(config: Config, keys: Keys, provider: str, name: str, environment: Environment | None) -> Endpoint:
+def endpoint(
+    config: Config, keys: Keys, provider: str, name: str, environment: Environment | None
+) -> Endpoint:
     """Asks no server. Raises `Fault.NO_KEY` if a key is needed and there is none."""
     table = require(config, provider)
     base_url = (table.base_url or _usual_address(provider, environment)).rstrip("/")
@@ -108,7 +114,9 @@ def endpoint(config: Config, keys: Keys, provider: str, name: str, environment: 
     if provider == "ollama" and not table.api_key_env and not base_url.startswith("https:"):
         key = key if source == str(keys.path) else None  # OLLAMA_API_KEY is meant for Ollama's cloud.
     if not key and (table.api_key_env or (preset.offer and base_url == preset.base_url)):
-        raise ModelError(Fault.NO_KEY, f"{provider} needs a key. {how_to_set(provider, next(iter(names), None))}")
+        raise ModelError(
+            Fault.NO_KEY, f"{provider} needs a key. {how_to_set(provider, next(iter(names), None))}"
+        )
     own = asdict(table.models[name]) if name in table.models else {}
     settings = replace(
         table,
@@ -117,7 +125,9 @@ def endpoint(config: Config, keys: Keys, provider: str, name: str, environment: 
         **{field: value for field, value in own.items() if value is not None},
     )
     proxy = _proxy(base_url, environment)
-    return Endpoint(provider, name, base_url, settings, key, key_source=source, proxy=proxy, quirks=preset.quirks)
+    return Endpoint(
+        provider, name, base_url, settings, key, key_source=source, proxy=proxy, quirks=preset.quirks
+    )
 
 
 def table_name(endpoint: Endpoint) -> str | None:

@@ -74,7 +74,15 @@ def refusal(
     )
     error.said = said
     # llama.cpp and Ollama answer 500 for what a model cannot take.
-    error.about_request = fault is not Fault.OVERFLOW and (status or code) in (None, 400, 404, 415, 422, 500, 501)
+    error.about_request = fault is not Fault.OVERFLOW and (status or code) in (
+        None,
+        400,
+        404,
+        415,
+        422,
+        500,
+        501,
+    )
     return error
 
 
@@ -92,7 +100,11 @@ def _read(body: Any) -> tuple[str, str, int | None]:
         error = error.get("error") or error
     if not isinstance(error, dict):
         return whole.lower(), error if isinstance(error, str) else whole, None
-    message, code, more = error.get("message") or error.get("detail"), error.get("code"), error.get("metadata")
+    message, code, more = (
+        error.get("message") or error.get("detail"),
+        error.get("code"),
+        error.get("metadata"),
+    )
     message = message if isinstance(message, str) else whole
     if isinstance(more, dict) and more.get("raw"):  # What OpenRouter's own provider said.
         message = f"{message}: {more['raw']}"
@@ -111,7 +123,10 @@ def _judge(
     if status == 401 or _BAD_KEY.search(said) or (status == 403 and not endpoint.key):
         if endpoint.key:
             advice = f"The key came from {endpoint.key_source}."
-            return Fault.FINAL, f"{advice} Correct it there; a variable wins over `arbiterctl login {provider}`."
+            return (
+                Fault.FINAL,
+                f"{advice} Correct it there; a variable wins over `arbiterctl login {provider}`.",
+            )
         return Fault.NO_KEY, how_to_set(provider, endpoint.settings.api_key_env)
     if _SPENT.search(said) or (status == 402 and wait is None):
         return Fault.FINAL, f"Add credit or raise the spending limit at {provider}, or choose another model."

@@ -25,7 +25,9 @@ def variable(environment: Environment | None, *names: str) -> tuple[str, str] | 
 
 def how_to_set(provider: str, name: str | None) -> str:
     if name:
-        return f"Set {name} in the shell that runs arbiter, or store the key with `arbiterctl login {provider}`."
+        return (
+            f"Set {name} in the shell that runs arbiter, or store the key with `arbiterctl login {provider}`."
+        )
     return f"Store a key with `arbiterctl login {provider}`, or set `api_key_env` in [providers.{provider}]."
 
 
@@ -38,11 +40,15 @@ class Keys:
         self.path = home / CREDENTIALS
         self._home = home
 
-    def find(self, provider: str, names: Sequence[str], environment: Environment | None) -> tuple[str, str] | None:
+    def find(
+        self, provider: str, names: Sequence[str], environment: Environment | None
+    ) -> tuple[str, str] | None:
         """A key, and where it is from."""
         found = variable(environment, *names) or self._stored(provider)
         if found and not is_sendable(found[0]):
-            problem = f"The key from {found[1]} has a line break or a character that is not ASCII. Copy it again."
+            problem = (
+                f"The key from {found[1]} has a line break or a character that is not ASCII. Copy it again."
+            )
             raise ArbiterError(Code.SETTINGS, problem)
         return found
 
@@ -64,7 +70,9 @@ class Keys:
         try:
             return msgspec.json.decode(_text(self.path) or "{}", type=dict[str, str])
         except ValueError:
-            problem = f'{self.path} is not of the form {{"PROVIDER": "KEY"}}. Correct it, or delete it and log in.'
+            problem = (
+                f'{self.path} is not of the form {{"PROVIDER": "KEY"}}. Correct it, or delete it and log in.'
+            )
             raise ArbiterError(Code.SETTINGS, problem) from None
 
 

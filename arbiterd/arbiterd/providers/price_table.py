@@ -28,7 +28,9 @@ def look_up(provider: str, model: str) -> dict[str, Any]:
     columns = {"input": price.input_mtok, "output": price.output_mtok}
     for name, rate in (("cache_read", price.cache_read_mtok), ("cache_write", price.cache_write_mtok)):
         columns[name] = price.input_mtok if rate is None else rate
-    starts = {tier.start for each in columns.values() if isinstance(each, TieredPrices) for tier in each.tiers}
+    starts = {
+        tier.start for each in columns.values() if isinstance(each, TieredPrices) for tier in each.tiers
+    }
     tiers = [
         {name: _rate(each, above) for name, each in columns.items()} | {"above": above}
         for above in sorted({0, *starts})

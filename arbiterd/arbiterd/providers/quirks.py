@@ -54,7 +54,9 @@ class Lessons:
         shown = [item for item in sent.items if isinstance(item, Prompt) and item.images]
         if shown and re.search(_ABOUT_IMAGES, said):
             suspects = shown if again else shown[-1:]
-            return self | Lessons(images=frozenset(hash(each.data) for item in suspects for each in item.images))
+            return self | Lessons(
+                images=frozenset(hash(each.data) for item in suspects for each in item.images)
+            )
         return None
 
     def fit(self, request: Request) -> Request:
@@ -70,7 +72,11 @@ class Lessons:
     def notices(self, model_id: str, request: Request) -> list[str]:
         """What the user should know about how this request was changed."""
         changed = {Quirk.NO_TOOLS: request.tools, Quirk.NO_TEMPERATURE: request.temperature is not None}
-        return [text.format(model_id) for quirk, text in _NOTICES.items() if quirk in self.quirks and changed[quirk]]
+        return [
+            text.format(model_id)
+            for quirk, text in _NOTICES.items()
+            if quirk in self.quirks and changed[quirk]
+        ]
 
     def _without_images(self, item: Item) -> Item:
         if isinstance(item, Round) or not item.images:

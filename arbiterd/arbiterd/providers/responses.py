@@ -40,7 +40,9 @@ def prepare(endpoint: Endpoint, request: Request) -> tuple[str, bytes]:
 def _items(endpoint: Endpoint, item: Item) -> list[Object]:
     if isinstance(item, Round):
         return _round(endpoint, item)
-    images = [{"type": "input_image", "image_url": bodies.data_url(each), "detail": "auto"} for each in item.images]
+    images = [
+        {"type": "input_image", "image_url": bodies.data_url(each), "detail": "auto"} for each in item.images
+    ]
     content = [{"type": "input_text", "text": item.text}, *images] if images else item.text
     return [{"type": "message", "role": "user", "content": content}]
 
@@ -57,7 +59,12 @@ def _round(endpoint: Endpoint, item: Round) -> list[Object]:
             continue
         made = {name: value for name, value in data.items() if reasons or name != "id"}
         if not isinstance(part, str):
-            made |= {"type": "function_call", "call_id": part.id, "name": part.name, "arguments": part.arguments}
+            made |= {
+                "type": "function_call",
+                "call_id": part.id,
+                "name": part.name,
+                "arguments": part.arguments,
+            }
         elif "id" in made:
             content = [{"type": "output_text", "text": part, "annotations": []}]
             made |= {"type": "message", "role": "assistant", "status": "completed", "content": content}

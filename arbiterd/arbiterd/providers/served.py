@@ -13,7 +13,12 @@ from arbiterd.providers.prices import Prices
 from arbiterd.providers.quirks import Lessons
 from arbiterd.providers.transport import Transport
 
-ADAPTERS: dict[str, Adapter] = {"chat": chat, "responses": responses, "anthropic": anthropic, "ollama": ollama}
+ADAPTERS: dict[str, Adapter] = {
+    "chat": chat,
+    "responses": responses,
+    "anthropic": anthropic,
+    "ollama": ollama,
+}
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.5, 30
 _LONGEST_RETRY_AFTER = 120
 
@@ -93,7 +98,9 @@ class Served:
         if pause is None:
             pause = min(_FIRST_PAUSE * 2**failures, _LONGEST_PAUSE) * random.uniform(0.75, 1)
         elif pause > _LONGEST_RETRY_AFTER:
-            advice = f"It asks for a wait of {pause / 60:,.0f} minutes. Try again then, or choose another model."
+            advice = (
+                f"It asks for a wait of {pause / 60:,.0f} minutes. Try again then, or choose another model."
+            )
             raise ModelError(Fault.TRANSIENT, f"{error.message} {advice}")
         sink.retract()
         sink.activity(f"Trying again in {round(pause, 1):g} s ({failures + 1} of {retries}). {error.message}")

@@ -151,7 +151,8 @@ class Parser:
         self._line += rest
         if len(self._line) + len(self._event) + len(self._stray) > EVENT_BYTES:
             raise ModelError(
-                Fault.FINAL, f"{self.endpoint.provider} sent over {EVENT_BYTES // limits.MIB} MiB in one event."
+                Fault.FINAL,
+                f"{self.endpoint.provider} sent over {EVENT_BYTES // limits.MIB} MiB in one event.",
             )
         if self.progress > limits.REPLY_CHARS:
             raise ModelError(
@@ -172,7 +173,9 @@ class Parser:
         )
         reasoning, text, cut_short = self.reasoning.whole(), self.text.whole(), self.cut_short
         native = self._native()
-        return Reply(text, reasoning, calls, self.usage, native, cut_short and mended(cut_short), self.cache_written)
+        return Reply(
+            text, reasoning, calls, self.usage, native, cut_short and mended(cut_short), self.cache_written
+        )
 
     def _native(self) -> Native | None:
         if not self.state.parts and not self.state.reasoning_field:

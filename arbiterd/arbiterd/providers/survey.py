@@ -13,7 +13,13 @@ from arbiterd.providers.stream import count, dig
 from arbiterd.providers.transport import Transport
 
 OLLAMA_WINDOW = 16_384  # Ollama sets memory aside for the whole window, so a model's maximum is too much.
-_WINDOW_FIELDS = ("context_length", "max_model_len", "context_window", "max_context_length", "max_input_tokens")
+_WINDOW_FIELDS = (
+    "context_length",
+    "max_model_len",
+    "context_window",
+    "max_context_length",
+    "max_input_tokens",
+)
 
 
 class Facts(Struct, omit_defaults=True):
@@ -52,7 +58,11 @@ async def survey(transport: Transport, endpoint: Endpoint) -> Facts:
 
 
 async def _models(transport: Transport, endpoint: Endpoint) -> dict[str, Any]:
-    url = f"{endpoint.root}/v1/models?limit=1000" if endpoint.api == "anthropic" else f"{endpoint.base_url}/models"
+    url = (
+        f"{endpoint.root}/v1/models?limit=1000"
+        if endpoint.api == "anthropic"
+        else f"{endpoint.base_url}/models"
+    )
     found = await (_optional(transport, endpoint, url) if endpoint.model else transport.ask(endpoint, url))
     return {name.removeprefix("models/"): each for name, each in _by_name(found, "data", "id").items()}
 

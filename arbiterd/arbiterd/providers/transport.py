@@ -61,7 +61,9 @@ class Transport:
     ) -> AbstractAsyncContextManager[aiohttp.ClientResponse]:
         headers = endpoint.headers | ({} if body is None else {"Content-Type": "application/json"})
         method, session = "GET" if body is None else "POST", self._session(endpoint.unix_socket)
-        return session.request(method, url, data=body, headers=headers, proxy=endpoint.proxy, allow_redirects=False)
+        return session.request(
+            method, url, data=body, headers=headers, proxy=endpoint.proxy, allow_redirects=False
+        )
 
     def _session(self, unix_socket: str | None) -> aiohttp.ClientSession:
         if unix_socket not in self._sessions:
@@ -87,17 +89,23 @@ def _explained(endpoint: Endpoint, timed_out: str) -> Iterator[None]:
     try:
         yield
     except aiohttp.ClientSSLError as error:
-        raise _Broken(Fault.FINAL, f"No secure connection to {where}: {quoted(endpoint, str(error))}") from None
+        raise _Broken(
+            Fault.FINAL, f"No secure connection to {where}: {quoted(endpoint, str(error))}"
+        ) from None
     except aiohttp.ClientConnectorError as error:
         cause = os.strerror(error.errno) if error.errno and error.errno > 0 else error.strerror or "no route"
         start = "Start it with `ollama serve`" if endpoint.api == "ollama" else "Check that it is running"
-        raise _Broken(Fault.TRANSIENT, f"Cannot reach {where}: {cause}. {start}, or correct the address.") from None
+        raise _Broken(
+            Fault.TRANSIENT, f"Cannot reach {where}: {cause}. {start}, or correct the address."
+        ) from None
     except aiohttp.ConnectionTimeoutError:
         raise _Broken(Fault.TRANSIENT, f"Cannot reach {where} in {_CONNECT_SECONDS} s.") from None
     except TimeoutError:
         raise _Broken(Fault.TRANSIENT, timed_out) from None
     except ValueError as error:
-        raise _Broken(Fault.FINAL, f"Cannot use the address of {where}: {quoted(endpoint, str(error))}") from None
+        raise _Broken(
+            Fault.FINAL, f"Cannot use the address of {where}: {quoted(endpoint, str(error))}"
+        ) from None
     except aiohttp.ClientResponseError as error:
         raise _Broken(Fault.TRANSIENT, f"Cannot talk to {where}: {quoted(endpoint, error.message)}") from None
     except (aiohttp.ClientError, OSError):
@@ -116,7 +124,9 @@ async def _read(response: aiohttp.ClientResponse, most: int) -> bytes:
         return short.partial
 
 
-async def _relay(response: aiohttp.ClientResponse, parser: Parser, deadline: asyncio.Timeout, stall: float) -> None:
+async def _relay(
+    response: aiohttp.ClientResponse, parser: Parser, deadline: asyncio.Timeout, stall: float
+) -> None:
     clock, content = asyncio.get_running_loop().time, response.content
     progress, moved, ended = 0, clock(), False
     while data := await content.readany():

@@ -2,9 +2,8 @@
 
 import json
 import os
-import re
 
-from tests.support.script import Fail, Seen, require
+from tests.support.script import Calls, Fail, Seen, event, image_from, require
 
 PATH = "/v1/chat/completions"
 CONTENT_TYPE = "text/event-stream"
@@ -17,36 +16,27 @@ def read(body):
     system = messages.pop(0)["content"] if messages[0]["role"] == "system" else ""
     require(messages and messages[0]["role"] == "user", "the first message must be the user's")
     require(messages[-1]["role"] != "assistant", "the last message must not be the assistant's")
-    waiting, ids, seen = [], set(), []
+    tools = [each["function"]["name"] for each in body.get("tools", ())]
+    calls, seen = Calls(), Seen("chat", body["model"], system, [], tools, body)
     for message in messages:
         role, content = message["role"], message.get("content") or ""
-        text = content if isinstance(content, str) else "".join(part.get("text", "") for part in content)
+        parts = [{"text": content}] if isinstance(content, str) else content
+        text = "".join(part.get("text", "") for part in parts)
+        seen.images += [image_from(part["image_url"]["url"]) for part in parts if "image_url" in part]
         if role == "tool":
-            require(message["tool_call_id"] in waiting, "a tool message must answer a call just before it")
-            waiting.remove(message["tool_call_id"])
+            calls.answer(message["tool_call_id"])
         else:
             require(role in ("user", "assistant"), f"unknown role {role}")
-            require(not waiting, "every tool call needs a result")
-            require(not seen or seen[-1][0] != role, "roles must alternate")
+            calls.require_answered()
+            require(not seen.messages or seen.messages[-1][0] != role, "roles must alternate")
         require(text.strip() or message.get("tool_calls"), "a message must not be empty")
         for each in message.get("tool_calls", ()):
-            require(re.fullmatch(r"[\w-]{1,40}", each["id"]) and each["id"] not in ids, "bad tool call id")
-            require(re.fullmatch(r"[A-Za-z0-9_-]{1,64}", each["function"]["name"]), "bad function name")
-            require(
-                isinstance(json.loads(each["function"]["arguments"]), dict), "arguments must be an object"
-            )
-            ids.add(each["id"])
-            waiting.append(each["id"])
-        seen.append((role, text))
-    require(not waiting, "every tool call needs a result")
-    return Seen(
-        "chat",
-        body["model"],
-        system,
-        seen,
-        [each["function"]["name"] for each in body.get("tools", ())],
-        body,
-    )
+            calls.make(each["id"], each["function"]["name"], json.loads(each["function"]["arguments"]))
+        if message.get("reasoning_content"):
+            seen.thoughts.append(message["reasoning_content"])
+        seen.messages.append((role, text))
+    calls.require_answered()
+    return seen
 
 
 def overflow(tokens, window):
@@ -62,7 +52,7 @@ def _event(**fields):
         "model": "scripted",
         **fields,
     }
-    return f"data: {json.dumps(chunk)}\n\n".encode()
+    return event(chunk)
 
 
 def _delta(finish=None, **delta):
@@ -82,9 +72,7 @@ def stream(say, seen):
         for piece in say.pieces(arguments):
             yield _delta(tool_calls=[{"index": index, "function": {"arguments": piece}}])
     yield _delta("length" if say.length else "tool_calls" if say.calls else "stop")
-    prompt, output = say.prompt_tokens or seen.tokens, len(say.text + say.rest) // 4 + 1
-    yield _event(
-        choices=[],
-        usage={"prompt_tokens": prompt, "completion_tokens": output, "total_tokens": prompt + output},
-    )
+    prompt, output = say.tokens(seen)
+    usage = {"prompt_tokens": prompt, "completion_tokens": output, "total_tokens": prompt + output}
+    yield _event(choices=[], usage=usage | {"prompt_tokens_details": {"cached_tokens": say.cached_tokens}})
     yield b"data: [DONE]\n\n"

@@ -51,7 +51,9 @@ async def login(daemon: Daemon, caller: Caller, params: m.Login) -> m.LoggedIn:
     except OSError as error:
         raise ArbiterError(Code.STORAGE, f"Cannot write {models.keys.path}: {error.strerror}.") from None
     daemon.clients.arrived()
-    found = models.keys.find(params.provider, directory.key_variables(settings, params.provider), caller.environment)
+    found = models.keys.find(
+        params.provider, directory.key_variables(settings, params.provider), caller.environment
+    )
     return m.LoggedIn(str(models.keys.path), found[1] if found else None)
 
 

@@ -18,7 +18,9 @@ from arbiter_clients.text import printable
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("provider", metavar="PROVIDER", help="openai, anthropic, openrouter, gemini, or your own")
+    parser.add_argument(
+        "provider", metavar="PROVIDER", help="openai, anthropic, openrouter, gemini, or your own"
+    )
     parser.add_argument("--remove", action="store_true", help="forget the stored key")
     add_json_flag(parser)
 

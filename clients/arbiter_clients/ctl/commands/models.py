@@ -43,7 +43,10 @@ def _set(session: Session, arguments: argparse.Namespace) -> None:
 
 
 def _list(session: Session, arguments: argparse.Namespace) -> None:
-    listed, default = session.call("model.list", provider=arguments.provider), session.call("model.get")["model"]
+    listed, default = (
+        session.call("model.list", provider=arguments.provider),
+        session.call("model.get")["model"],
+    )
     if arguments.json:
         print_json(listed | {"default": default})
         return

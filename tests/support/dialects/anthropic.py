@@ -1,0 +1,109 @@
+"""Anthropic's Messages API. A signature holds only for the model, instructions, tools and history it was made with."""
+
+import hashlib
+import json
+import os
+from base64 import b64decode
+
+from tests.support.script import Calls, Fail, Seen, event, require
+
+PATH = "/v1/messages"
+CONTENT_TYPE = "text/event-stream"
+
+
+def signature(body, before, thinking):
+    system = [block["text"] for block in body.get("system", ())]
+    bound = [body["model"], system, body.get("tools"), body["messages"][:before], thinking]
+    return hashlib.sha256(json.dumps(bound).encode()).hexdigest()
+
+
+def read(body):
+    require(body.get("stream") is True, "only streams are served")
+    require(body["max_tokens"] > 0, "max_tokens is required")
+    require(not ("thinking" in body and "temperature" in body), "temperature cannot be set with thinking")
+    require(json.dumps(body).count('"cache_control": {') <= 4, "at most 4 cache marks")
+    require(
+        all(each["input_schema"]["type"] == "object" for each in body.get("tools", ())), "bad input_schema"
+    )
+    require(all(block["text"].strip() for block in body.get("system", ())), "system text must not be blank")
+    messages = body["messages"]
+    require(messages[0]["role"] == messages[-1]["role"] == "user", "the user must speak first and last")
+    system = "".join(block["text"] for block in body.get("system", ()))
+    seen = Seen(
+        "anthropic", body["model"], system, [], [each["name"] for each in body.get("tools", ())], body
+    )
+    calls = Calls()
+    for at, message in enumerate(messages):
+        role, blocks = message["role"], list(message["content"])
+        require(role in ("user", "assistant") and blocks, "a message needs a role and content")
+        require(role == "user" or messages[at - 1]["role"] == "user", "two replies in a row")
+        while role == "user" and blocks and blocks[0]["type"] == "tool_result":
+            calls.answer(blocks[0]["tool_use_id"])
+            seen.messages.append(("tool", blocks.pop(0)["content"]))
+        calls.require_answered()
+        for block in blocks:
+            _read_block(block, role, at, calls, seen)
+        if blocks:
+            require(any(block["type"] != "thinking" for block in blocks), "a message cannot be only thinking")
+            seen.messages.append((role, "".join(block.get("text", "") for block in blocks)))
+    return seen
+
+
+def _read_block(block, role, at, calls, seen):
+    match block["type"], role:
+        case "text", _:
+            require(block["text"].strip(), "text blocks must not be blank")
+        case "image", "user":
+            seen.images.append(b64decode(block["source"]["data"], validate=True))
+        case "tool_use", "assistant":
+            calls.make(block["id"], block["name"], block["input"])
+        case "thinking", "assistant":
+            valid = block["signature"] == signature(seen.body, at, block["thinking"])
+            require(valid, f"messages.{at}.content.0: Invalid `signature` in `thinking` block")
+            seen.thoughts.append(block["thinking"])
+        case other:
+            require(other == ("redacted_thinking", "assistant"), f"misplaced block {other}")
+
+
+def overflow(tokens, window):
+    message = f"prompt is too long: {tokens} tokens > {window} maximum"
+    return Fail(400, {"type": "error", "error": {"type": "invalid_request_error", "message": message}})
+
+
+def _event(kind, **fields):
+    return event({"type": kind, **fields}, kind)
+
+
+def _blocks(say, seen):
+    """Each block's start and its deltas. Without text, the reply is held or dropped before its signature."""
+    held = [] if say.text or say.rest else [None]
+    if say.reasoning:
+        signed = signature(seen.body, len(seen.body["messages"]), say.reasoning)
+        deltas = [{"type": "thinking_delta", "thinking": piece} for piece in say.pieces(say.reasoning)]
+        deltas += [*held, {"type": "signature_delta", "signature": signed}]
+        yield {"type": "thinking", "thinking": "", "signature": ""}, deltas
+    if not held or not (say.reasoning or say.calls):
+        pieces = [*say.pieces(say.text), None, *say.pieces(say.rest)]
+        yield (
+            {"type": "text", "text": ""},
+            [piece and {"type": "text_delta", "text": piece} for piece in pieces],
+        )
+    for name, arguments in say.arguments():
+        start = {"type": "tool_use", "id": f"toolu_{os.urandom(6).hex()}", "name": name, "input": {}}
+        deltas = [{"type": "input_json_delta", "partial_json": piece} for piece in say.pieces(arguments)]
+        yield start, held + deltas
+
+
+def stream(say, seen):
+    prompt, output = say.tokens(seen)
+    usage = {"input_tokens": prompt - say.cached_tokens, "cache_read_input_tokens": say.cached_tokens}
+    message = {"id": "msg_1", "type": "message", "role": "assistant", "model": seen.model, "content": []}
+    yield _event("message_start", message=message | {"usage": usage | {"output_tokens": 1}})
+    yield _event("ping")
+    for index, (start, deltas) in enumerate(_blocks(say, seen)):
+        yield _event("content_block_start", index=index, content_block=start)
+        yield from (delta and _event("content_block_delta", index=index, delta=delta) for delta in deltas)
+        yield _event("content_block_stop", index=index)
+    reason = "max_tokens" if say.length else "tool_use" if say.calls else "end_turn"
+    yield _event("message_delta", delta={"stop_reason": reason}, usage={"output_tokens": output})
+    yield _event("message_stop")
