@@ -6,15 +6,20 @@ from collections.abc import Sequence
 from itertools import groupby
 from typing import Any
 
+import orjson
+
 from arbiter_protocol import framing
 from arbiter_protocol.errors import ArbiterError
 from arbiter_protocol.types import Approval, ToolCall
-from arbiterd.agents.context import RESULT_CHARS
 from arbiterd.agents.seat import Seat
 from arbiterd.records import TurnOptions
+from arbiterd.tools import rules
 from arbiterd.tools.base import Ask, Outcome, ToolError
 
 log = logging.getLogger(__name__)
+
+DETAIL_BYTES = 800_000
+_ARGUMENT_BYTES = 200_000
 
 
 async def run_calls(seat: Seat, calls: Sequence[ToolCall], options: TurnOptions) -> None:
@@ -36,17 +41,18 @@ async def run_calls(seat: Seat, calls: Sequence[ToolCall], options: TurnOptions)
 async def _answer(seat: Seat, call: ToolCall, options: TurnOptions) -> None:
     try:
         outcome = await _run(seat, call, options)
-    except (ToolError, ArbiterError, OSError) as error:
+    except OSError as error:
+        said = f"{error.strerror}: {error.filename}" if error.filename else str(error)
+        outcome = Outcome(said, failed=True)
+    except (ToolError, ArbiterError) as error:
         outcome = Outcome(str(error), failed=True)
     except Exception:
         log.exception("The tool %s failed", call.name)
         outcome = Outcome(f"{call.name} failed unexpectedly; the daemon's log has the details.", failed=True)
-    entry = seat.entry(
-        "tool", outcome.text, call_id=call.id, tool=call.name, path=outcome.path, diff=outcome.diff
-    )
+    text = outcome.text.encode(errors="replace").decode()  # File names and headers need not be UTF-8.
+    entry = seat.entry("tool", text, call_id=call.id, tool=call.name, path=outcome.path, diff=outcome.diff)
     entry.status = "failed" if outcome.failed else "complete"
-    # One result may take about a quarter of a small window, at four characters a token.
-    entry.model_chars = min(seat.model.window or RESULT_CHARS, RESULT_CHARS)
+    entry.model_chars = seat.scope.room
     await seat.thread.append(entry)
 
 
@@ -57,7 +63,7 @@ async def _run(seat: Seat, call: ToolCall, options: TurnOptions) -> Outcome:
         )
     arguments = _arguments(call)
     action = await seat.tools[call.name].prepare(arguments, seat.scope)
-    if action.ask and call.name not in options.allow:
+    if action.ask and not await _is_allowed(seat, call, action.ask, options):
         await _approve(seat, call, arguments, action.ask)
     await seat.thread.start_tool(seat.agent.id, call.id)
     return await action.run(lambda text: seat.thread.stream("output", seat.agent.id, call.id, text))
@@ -73,9 +79,22 @@ def _arguments(call: ToolCall) -> dict[str, Any]:
     return arguments
 
 
+async def _is_allowed(seat: Seat, call: ToolCall, ask: Ask, options: TurnOptions) -> bool:
+    if rules.covered(options.allow, call.name, ask):
+        return True
+    return not ask.each_time and rules.covered(await rules.standing(seat.scope), call.name, ask)
+
+
 async def _approve(seat: Seat, call: ToolCall, arguments: dict[str, Any], ask: Ask) -> None:
+    if len(orjson.dumps(ask.detail)) > DETAIL_BYTES:
+        raise ToolError("This is too large to show to the user for approval. Do it in smaller steps.")
+    if len(call.arguments.encode()) > _ARGUMENT_BYTES:
+        arguments = {key: value for key, value in list(arguments.items())[:100] if len(f"{key}{value}") < 500}
     approval = Approval(0, call.name, arguments, agent=seat.agent.id, call_id=call.id, summary=ask.summary)
     approval.detail, approval.syntax = ask.detail, ask.syntax
     approval.warning, approval.always = ask.warning, ask.always
-    if not (await seat.thread.ask(approval)).allowed:
+    verdict = await seat.thread.ask(approval)
+    if not verdict.allowed:
         raise ToolError("The user denied this call. Do not try it another way; ask what they want instead.")
+    if verdict.always and ask.always:
+        await rules.remember(seat.scope, ask.always)

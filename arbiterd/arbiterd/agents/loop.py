@@ -6,9 +6,10 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import partial
 
-from arbiter_protocol.types import ContextUse
+from arbiter_protocol.types import INDEX, ContextUse
 from arbiterd.agents.calls import run_calls
 from arbiterd.agents.compaction import Compactor
+from arbiterd.agents.context import RESULT_CHARS
 from arbiterd.agents.instructions import instructions
 from arbiterd.agents.seat import Listener, Seat, reach
 from arbiterd.agents.step import step
@@ -16,6 +17,9 @@ from arbiterd.agents.world import Services, Thread
 from arbiterd.providers.base import Fault, ModelError, Prompt, Reply, Request, Sink
 from arbiterd.records import Assignment
 from arbiterd.tools.base import Invoke, Scope, ToolError
+
+_LEAST_ROOM = 1000
+_ADVISOR = "Another agent asks your advice. Answer concretely."
 
 
 class Paused(Exception):
@@ -54,7 +58,11 @@ class Turn:
 
     async def seat(self, agent_id: str, depth: int = 0) -> Seat:
         services, thread, sender = self.services, self.thread, self.sender
-        agent = services.roster.get(agent_id)
+        agent, listener = services.roster.get(agent_id), Listener(thread, agent_id)
+        asked, usual = self.assignment.options.model, thread.conversation.model
+        chosen = (agent.model or asked or usual) if depth else (asked or usual or agent.model)
+        model_id = chosen or services.models.default(sender.environment)
+        model = await reach(services, model_id, sender.environment, listener, wait=sender.unattended)
         scope = Scope(
             tenant_id=thread.tenant_id,
             owner=sender.owner,
@@ -67,19 +75,22 @@ class Turn:
             invoke=sender.invoke,
             delegate=partial(self._delegate, depth + 1),
             consult=partial(self._consult, agent_id),
+            host=services.toolbox.host,
+            # One result may take about a quarter of a small window, at four characters a token.
+            room=max(_LEAST_ROOM, min(model.window or RESULT_CHARS, RESULT_CHARS)),
         )
-        asked, usual = self.assignment.options.model, thread.conversation.model
-        chosen = (agent.model or asked or usual) if depth else (asked or usual or agent.model)
-        model_id = chosen or services.models.default(sender.environment)
-        model = await reach(
-            services, model_id, sender.environment, Listener(thread, agent_id), wait=sender.unattended
+        tools = await services.toolbox.offer(
+            agent.capabilities, scope, listener if model.takes_tools else None
         )
-        tools = await services.toolbox.offer(agent.capabilities, scope)
+        others = []
+        if "delegate" in tools and depth < services.config.settings.tools.max_depth:
+            barred = (INDEX, agent_id, self.assignment.agent)
+            others = [each for each in services.roster.all() if not each.error and each.id not in barred]
+        if not others:
+            tools.pop("delegate", None)
         if not agent.advisor_model:
             tools.pop("advisor", None)
-        if depth >= services.config.settings.tools.max_depth or len(services.roster.ids()) == 1:
-            tools.pop("delegate", None)
-        prompt = await instructions(agent, services.roster, scope)
+        prompt = await instructions(agent, scope, tools if model.takes_tools else (), others)
         seat = Seat(services, thread, agent, scope, model, prompt, tools, await thread.context(agent_id))
         self._seats[agent_id] = seat
         return seat
@@ -121,6 +132,11 @@ class Turn:
         await self.thread.append(entry, use, self.assignment.turn_id if completes else None)
 
     async def _delegate(self, depth: int, agent_id: str, task: str) -> str:
+        agent_id = self.services.roster.get(agent_id).id
+        if agent_id == INDEX:  # It has every tool, so it would be a way around an agent's capabilities.
+            raise ToolError(f"{INDEX} takes no delegated work. Do the task yourself, or pick another.")
+        if not task.strip():
+            raise ToolError("`task` is blank.")
         # Only the lead waits for a busy agent, so two agents can never wait for each other.
         if agent_id == self.assignment.agent or (depth > 1 and self._working[agent_id].locked()):
             raise ToolError(
@@ -138,7 +154,7 @@ class Turn:
     async def _consult(self, agent_id: str, question: str) -> str:
         seat = self._seats[agent_id]
         model = await seat.other_model(seat.agent.advisor_model)
-        request = Request("Another agent asks your advice. Answer concretely.", [Prompt(question or "?")])
+        request = Request(seat.agent.advisor_prompt or _ADVISOR, [Prompt(question.strip() or "?")])
         reply = await model.reply(request, Sink())
         if reply.usage:
             self._spent += reply.usage.cost or 0

@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Awaitable, Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Protocol, TypeVar
 
 import msgspec
@@ -10,6 +10,7 @@ from msgspec import Struct
 
 from arbiter_protocol.method import Method
 from arbiterd.providers.base import ToolSpec
+from arbiterd.tools.host import Host
 
 A = TypeVar("A", bound=Struct)
 R = TypeVar("R")
@@ -38,17 +39,25 @@ class Scope:
     invoke: Invoke  # Calls any protocol method as this tenant.
     delegate: Callable[[str, str], Awaitable[str]]
     consult: Callable[[str], Awaitable[str]]
+    host: Host
+    room: int  # How many characters of one result the model is shown.
 
 
 @dataclass(frozen=True)
 class Ask:
-    """What a person is shown before the call may run. See `Approval`."""
+    """What a person is shown before the call may run (see `Approval`), and which rules spare them.
+
+    `always` is a rule's text. `covers` is given a rule's name and pattern; without it, only `always` and the
+    tool's bare name cover the call. With `each_time`, only the rules that came with the turn count.
+    """
 
     summary: str
     detail: str
     syntax: str = "text"
     warning: str | None = None
     always: str | None = None
+    covers: Callable[[str, str], bool] | None = field(default=None, compare=False)
+    each_time: bool = False
 
 
 @dataclass(frozen=True)
@@ -84,6 +93,9 @@ def tool(
 
     def declare(prepare: Callable[[A, Scope], Awaitable[Action]]) -> Tool:
         async def checked(given: dict[str, Any], scope: Scope) -> Action:
+            given = {key: value for key, value in given.items() if value is not None}
+            if unknown := [key for key in given if key not in schema["properties"]]:
+                raise ToolError(f"{name} has no {unknown[0]!r}. It takes: {', '.join(schema['properties'])}.")
             try:
                 parsed = msgspec.convert(given, arguments, strict=False)
             except msgspec.ValidationError as error:
@@ -91,6 +103,9 @@ def tool(
             return await prepare(parsed, scope)
 
         schema = msgspec.json.schema_components([arguments])[1][arguments.__name__]
+        for each in schema["properties"].values():
+            if not each.get("default"):  # It would cost tokens in every request, and says nothing.
+                each.pop("default", None)
         parameters = {key: schema[key] for key in ("type", "properties", "required")}
         return Tool(ToolSpec(name, inspect.getdoc(arguments) or "", parameters), family, checked, concurrent)
 

@@ -4,30 +4,70 @@ from collections.abc import Sequence
 from functools import cached_property
 
 from arbiter_protocol.discovery import import_all
+from arbiterd.providers.base import Sink
 from arbiterd.providers.models import Models
 from arbiterd.settings.config import Config
 from arbiterd.store.store import Store
 from arbiterd.tools.base import Scope, Tool
+from arbiterd.tools.host import Host
+from arbiterd.tools.mcp.servers import PREFIX, Servers
+
+_FOR_ANY_TENANT = frozenset(("recall", "mem", "todo", "schedule"))
+_ALSO = {"/read": "recall", "/mem": "recall", "/parallel": "delegate"}
 
 
 class Toolbox:
     def __init__(self, config: Config, store: Store, models: Models) -> None:
-        self.config = config
-        self.store = store
-        self.models = models
+        self.host = Host(config, store, models)
+        self.mcp = Servers(self.host)
+        self._offers: dict[tuple[tuple[str, ...], bool], dict[str, Tool]] = {}
 
     @cached_property
-    def _builtin(self) -> list[Tool]:
-        return [tool for module in import_all("arbiterd.tools.builtin") for tool in module.TOOLS]
+    def _builtin(self) -> dict[str, Tool]:
+        modules = import_all("arbiterd.tools.builtin")
+        return {tool.spec.name: tool for module in modules for tool in module.TOOLS}
 
-    async def offer(self, capabilities: Sequence[str], scope: Scope) -> dict[str, Tool]:
-        """The tools that the capabilities allow, by name. None listed means all."""
-        allowed = {each.removeprefix("/") for each in capabilities}
-        return {
-            tool.spec.name: tool
-            for tool in self._builtin
-            if not allowed or allowed & {tool.spec.name, tool.family}
-        }
+    async def offer(self, capabilities: tuple[str, ...], scope: Scope, sink: Sink | None) -> dict[str, Tool]:
+        """The tools that the capabilities allow, by name. None listed means all. Without `sink`, none from MCP."""
+        if (key := (capabilities, scope.owner)) not in self._offers:
+            granted = {name for each in capabilities for name in self._granted(each)}
+            self._offers[key] = {
+                name: tool
+                for name, tool in self._builtin.items()
+                if (name in granted or not capabilities) and (scope.owner or tool.family in _FOR_ANY_TENANT)
+            }
+        offered = self._offers[key].copy()
+        if scope.owner and sink and (not capabilities or any(map(_is_mcp, capabilities))):
+            wanted = {each.lower() for each in capabilities}
+            everything = not wanted or any(_word(each) in ("mcp", "/mcp") for each in wanted)
+            for server, tool in await self.mcp.tools(scope, sink):
+                if everything or wanted & {tool.spec.name.lower(), f"mcp:{server.lower()}"}:
+                    offered[tool.spec.name] = tool
+        return offered
+
+    def unknown(self, capabilities: Sequence[str]) -> list[str]:
+        """The capabilities that grant nothing."""
+        return [each for each in capabilities if not self._granted(each) and not _is_mcp(each)]
+
+    def is_rule_name(self, name: str) -> bool:
+        return name.lower() in (*self._builtin, "shell+network", "mcp") or name.startswith(PREFIX)
 
     async def close(self) -> None:
         """End whatever the tools started."""
+        await self.mcp.close()
+
+    def _granted(self, capability: str) -> list[str]:
+        """A tool's name grants that tool alone; any other word, with or without a slash, a family."""
+        if (word := _word(capability)) in self._builtin:
+            return [word]
+        family = [name for name, tool in self._builtin.items() if tool.family == word.removeprefix("/")]
+        return [*family, _ALSO[word]] if word in _ALSO else family
+
+
+def _word(capability: str) -> str:
+    return capability.strip().lower().partition(" ")[0]
+
+
+def _is_mcp(capability: str) -> bool:
+    word = _word(capability)
+    return word in ("mcp", "/mcp") or word.startswith(("mcp:", PREFIX))

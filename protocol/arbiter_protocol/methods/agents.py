@@ -7,13 +7,14 @@ from arbiter_protocol.types import Empty, Id, Name
 
 
 class AgentInfo(Struct):
-    """An agent. `error` is set if its file, at `path`, cannot be used."""
+    """An agent. `error` is set if its file, at `path`, cannot be used; `warning` if part of it has no effect."""
 
     id: str
     role: str = ""
     model: str | None = None
     error: str | None = None
     path: str | None = None
+    warning: str | None = None
 
 
 class AgentList(Struct):

@@ -1,9 +1,13 @@
-"""The rules that answering an approval with `always` stores."""
+"""Stored rules, which let calls run without an approval. Answering with `always` makes one."""
 
-from msgspec import Struct
+from typing import Annotated
+
+from msgspec import Meta, Struct
 
 from arbiter_protocol.method import Method, method
 from arbiter_protocol.types import Empty, Id
+
+RuleText = Annotated[str, Meta(pattern=r"^[\w+-]+(:\s*\S.*)?$", max_length=500)]
 
 
 class Rule(Struct):
@@ -24,6 +28,14 @@ class Rules(Struct):
 @method("rule.list", repeatable=True)
 class ListRules(Method[Rules]):
     """Every stored rule."""
+
+
+@method("rule.add", repeatable=True)
+class AddRule(Method[Rule]):
+    """Store a rule, `TOOL` or `TOOL:PATTERN`, for a conversation's workspace."""
+
+    conversation_id: Id
+    text: RuleText
 
 
 @method("rule.revoke")

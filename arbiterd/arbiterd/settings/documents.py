@@ -1,0 +1,55 @@
+"""Reads the JSON files that people write by hand, and says where one is wrong."""
+
+import json
+import os
+import stat
+from typing import Any
+
+DOCUMENT_BYTES = 1024 * 1024
+Stamp = tuple[int, ...] | None
+
+
+def stamp(path: str) -> Stamp:
+    """What changes when a file does. None if there is no such file."""
+    try:
+        status = os.stat(path)
+    except OSError:
+        return None
+    return (status.st_ino, status.st_ctime_ns, status.st_size) if stat.S_ISREG(status.st_mode) else None
+
+
+def read_object(path: str) -> dict[str, Any]:
+    """Raises OSError or ValueError."""
+    with open(path, "rb") as file:
+        data = file.read(DOCUMENT_BYTES + 1)
+    if len(data) > DOCUMENT_BYTES:
+        raise ValueError("It is over 1 MiB.")
+    try:
+        document = json.loads(data, object_pairs_hook=_without_repeats)
+        json.dumps(document, ensure_ascii=False).encode()
+    except json.JSONDecodeError as error:
+        raise ValueError(
+            f"Line {error.lineno}, column {error.colno}: {error.msg}. "
+            'JSON needs "straight double quotes", and has no comments or trailing commas.'
+        ) from None
+    except UnicodeError:
+        raise ValueError("It is not Unicode text. Save it as UTF-8.") from None
+    except RecursionError:
+        raise ValueError("It is nested too deeply.") from None
+    if not isinstance(document, dict):
+        raise ValueError("It must hold one JSON object, in { and }.")
+    return document
+
+
+def fields(document: dict[str, Any]) -> dict[str, Any]:
+    """An object whose keys are field names: in lower case, and without the nulls."""
+    pairs = [(key.strip().lower(), value) for key, value in document.items() if value is not None]
+    return _without_repeats(pairs)
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    found: dict[str, Any] = {}
+    for key, value in pairs:
+        if found.setdefault(key, value) != value:
+            raise ValueError(f"{key!r} is given twice, with different values. Keep one.")
+    return found

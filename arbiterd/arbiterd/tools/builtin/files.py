@@ -1,0 +1,144 @@
+"""Tools that read and change one file."""
+
+import asyncio
+from collections.abc import Callable
+
+from msgspec import Struct
+
+from arbiterd.store import edits
+from arbiterd.tools import disk, texts
+from arbiterd.tools.base import Action, Outcome, Scope, ToolError, answering, tool
+from arbiterd.tools.places import Place, locate
+
+_FOOTER_CHARS = 100
+
+
+class Read(Struct):
+    """Read a text file, from line `offset` for `limit` lines."""
+
+    path: str
+    offset: int = 0
+    limit: int = 0
+
+
+@tool("read", Read, family="read")
+async def read(arguments: Read, scope: Scope) -> Action:
+    place = await asyncio.to_thread(locate, scope, arguments.path)
+
+    def look() -> tuple[str, str]:
+        place.recheck(scope)
+        if (version := _load_text(place)) is None:
+            raise ToolError(f"There is no file {place.name}.")
+        text = version.data.decode("utf-8-sig", "replace").replace("\r\n", "\n")
+        return _page(texts.lines(text), arguments, scope.room - _FOOTER_CHARS), version.sha256
+
+    async def work() -> str:
+        page, sha256 = await asyncio.to_thread(look)
+        await scope.host.store.write(edits.see, scope.conversation_id, scope.agent, place.path, sha256)
+        return page
+
+    return answering(work, place.ask("Read", place.path, ("read",)) if place.warning else None)
+
+
+def _page(lines: list[str], wanted: Read, room: int) -> str:
+    if not lines:
+        return "(The file is empty.)"
+    start = end = max(wanted.offset, 1) - 1
+    if start >= len(lines):
+        raise ToolError(f"The file ends at line {len(lines)}.")
+    last = min(len(lines), start + wanted.limit) if wanted.limit > 0 else len(lines)
+    while end < last and ((room := room - len(lines[end])) >= 0 or end == start):
+        end += 1
+    page = "".join(lines[start:end])
+    if end < len(lines):
+        return f"{page}[Lines {start + 1} to {end} of {len(lines)}. For more, use offset {end + 1}.]"
+    return page
+
+
+class Write(Struct):
+    """Create a file, or replace one that you have read."""
+
+    path: str
+    content: str
+
+
+@tool("write", Write, family="write")
+async def write(arguments: Write, scope: Scope) -> Action:
+    return await _change(
+        scope, arguments.path, lambda before: texts.rewritten(before, arguments.content), whole=True
+    )
+
+
+class Edit(Struct):
+    """Replace the exact text `old` in a file with `new`. It must occur once, unless `all`."""
+
+    path: str
+    old: str
+    new: str
+    all: bool = False
+
+
+@tool("edit", Edit, family="write")
+async def edit(arguments: Edit, scope: Scope) -> Action:
+    def change(before: str) -> str:
+        return texts.replaced(before, arguments.old, arguments.new, arguments.all, disk.FILE_BYTES)
+
+    return await _change(scope, arguments.path, change, whole=False)
+
+
+async def _change(scope: Scope, given: str, change: Callable[[str], str], *, whole: bool) -> Action:
+    store, reader = scope.host.store, (scope.conversation_id, scope.agent)
+    place = await asyncio.to_thread(locate, scope, given)
+    seen = await store.read(edits.seen, *reader, place.path)
+    stale = f"{place.name} has changed since you read it, so it was left alone. Read it again."
+
+    def plan() -> tuple[disk.Version | None, disk.Version, str]:
+        old = _load_text(place)
+        if old is None and not whole:
+            raise ToolError(f"There is no file {place.name}.")
+        # Whether an edit's text matches would give away what a guarded file holds.
+        if old and old.data and seen is None and (whole or place.warning):
+            raise ToolError(f"{place.name} exists. Read it first.")
+        if old and seen not in (None, old.sha256):
+            raise ToolError(stale)
+        before = texts.decode(old.data) if old else None
+        after = change(before or "")
+        new = disk.Version(texts.encode(after))
+        if len(new.data) > disk.FILE_BYTES:
+            raise ToolError("The file would grow too large.")
+        if new.sha256 == disk.digest(old):
+            raise ToolError(f"That would leave {place.name} as it is.")
+        return old, new, texts.diff(place.name, before, after)
+
+    old, new, diff = await asyncio.to_thread(plan)
+
+    def apply() -> None:
+        place.recheck(scope)
+        if not disk.swap(place.path, disk.digest(old), new):
+            raise ToolError(stale)
+
+    async def run(show: Callable[[str], None]) -> Outcome:
+        step = (disk.digest(old), new.sha256)
+        kept = await store.write(
+            edits.keep, scope.conversation_id, place.path, step, old.data if old else None
+        )
+        try:
+            await asyncio.to_thread(apply)
+        except (ToolError, OSError):
+            await store.write(edits.forget, kept)
+            raise
+        await store.write(edits.see, *reader, place.path, new.sha256)
+        return Outcome(f"{'Changed' if old else 'Created'} {place.name}.", path=place.path, diff=diff)
+
+    rules = ("write",) if whole else ("edit", "write")
+    return Action(run, place.ask("Edit" if old else "Create", diff, rules, changes=True))
+
+
+def _load_text(place: Place) -> disk.Version | None:
+    version = disk.load(place.path)
+    if version and b"\0" in version.data:
+        raise ToolError(f"{place.name} is not UTF-8 text.")
+    return version
+
+
+TOOLS = (read, write, edit)

@@ -1,0 +1,81 @@
+"""Tools that list and search files."""
+
+import asyncio
+import sys
+from collections.abc import Callable
+
+import orjson
+from msgspec import Struct
+
+from arbiterd.tools import processes
+from arbiterd.tools.base import Action, Outcome, Scope, ToolError, tool
+from arbiterd.tools.places import locate, workspace
+
+_SECONDS = 60
+_PATTERN_CHARS = 10_000
+_NOTES_CHARS = 400
+
+
+class List(Struct):
+    """List a folder or, with `glob`, the matching files at any depth."""
+
+    path: str = ""
+    glob: str = ""
+
+
+@tool("list", List, family="read")
+async def list_(arguments: List, scope: Scope) -> Action:
+    return await _find(scope, arguments.path, arguments.glob, None)
+
+
+class Search(Struct):
+    """Find lines that match a regular expression in the files under `path`."""
+
+    pattern: str
+    path: str = ""
+    glob: str = ""
+
+
+@tool("search", Search, family="read")
+async def search(arguments: Search, scope: Scope) -> Action:
+    return await _find(scope, arguments.path, arguments.glob, arguments.pattern)
+
+
+async def _find(scope: Scope, given: str, glob: str, pattern: str | None) -> Action:
+    if len(glob + (pattern or "")) > _PATTERN_CHARS:
+        raise ToolError(f"A pattern may have {_PATTERN_CHARS:,} characters.")
+    place = await asyncio.to_thread(locate, scope, given or ".")
+
+    async def run(show: Callable[[str], None]) -> Outcome:
+        await asyncio.to_thread(place.recheck, scope)
+        job = {
+            "root": await asyncio.to_thread(workspace, scope),
+            "path": place.path,
+            "glob": glob,
+            "pattern": pattern,
+            "secrets": place.secret,
+            "hidden": scope.host.hidden,
+            "room": scope.room - _NOTES_CHARS,
+        }
+        command = (
+            sys.executable,
+            "-P",
+            "-Wignore",
+            "-m",
+            "arbiterd.tools.finding",
+            orjson.dumps(job).decode(),
+        )
+        seconds = min(_SECONDS, scope.host.config.settings.tools.timeout_seconds)
+        ended = await processes.run(command, "/", scope.host.environment(None), seconds)
+        if ended.stopped:
+            raise ToolError(f"{ended.stopped} Use a simpler pattern or a narrower path.")
+        return Outcome(ended.output.rstrip("\n"), failed=ended.code != 0)
+
+    if not place.warning:
+        return Action(run)
+    if pattern is None:
+        return Action(run, place.ask("List", f"{place.path} {glob}".rstrip(), ("list", "read")))
+    return Action(run, place.ask("Search", f"{place.path} {glob}\nfor {pattern}", ("search", "read")))
+
+
+TOOLS = (list_, search)

@@ -1,0 +1,60 @@
+"""The machine as tools meet it: what is hidden from them, and the environment that they get."""
+
+import os
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+from arbiter_protocol import paths
+from arbiterd.providers.models import Models
+from arbiterd.settings.config import Config
+from arbiterd.store.connection import MEMORY
+from arbiterd.store.store import Store
+
+_SECRET_NAME = (
+    r"(?i)(?!GIT_CONFIG_KEY_\d+$|SSH_AUTH_SOCK$)"
+    r".*((KEY|TOKEN|SECRET|PASSWORD|PASSWD|PASSPHRASE|CREDENTIAL|COOKIE)S?|(^|_)(AUTH|PASS|PAT|DSN)|_PWD)\d*(_|$)"
+)
+_SECRET_VALUE = r"^(sk-|gh[pousr]_|github_pat_|glpat-|xox[a-z]-|hf_|atr_|AKIA|AIza)[\w-]{12}|PRIVATE KEY-|://[^/@\s:]*:[^/@\s]+@"
+_SHORTEST_KEY = 8  # A stand-in such as "none" is also the value of innocent variables.
+
+
+@dataclass
+class Host:
+    config: Config
+    store: Store
+    models: Models
+
+    @cached_property
+    def hidden(self) -> tuple[str, ...]:
+        """The daemon's own files, which no approval opens."""
+        own = [str(self.config.home), paths.socket_path()]
+        if self.store.path != MEMORY:
+            own += [os.path.realpath(self.store.path) + suffix for suffix in ("", "-wal", "-shm")]
+        return tuple(map(os.path.realpath, own))
+
+    def without_keys(self, sender: Mapping[str, str] | None) -> dict[str, str]:
+        """The sender's environment, or the daemon's, less the providers' keys under any name."""
+        source, names = os.environ if sender is None else sender, self.models.key_variables()
+        keys = {each.get(name, "") for name in names for each in (source, os.environ)}
+        keys = {key for key in keys if len(key) >= _SHORTEST_KEY}
+        return {
+            name: value
+            for name, value in source.items()
+            if name not in names and not any(key in value for key in keys)
+        }
+
+    def environment(self, sender: Mapping[str, str] | None) -> dict[str, str]:
+        """What a program that a tool starts is given."""
+        passed = self.config.settings.tools.pass_env
+        kept = {"PATH": os.environ.get("PATH", os.defpath), "HOME": os.path.expanduser("~")}
+        for name, value in self.without_keys(sender).items():
+            usable = name and "=" not in name and "\0" not in name + value
+            if usable and (name in passed or not looks_secret(name, value)):
+                kept[name] = value
+        return kept
+
+
+def looks_secret(name: str, value: str) -> bool:
+    return bool(re.match(_SECRET_NAME, name) or re.search(_SECRET_VALUE, value))

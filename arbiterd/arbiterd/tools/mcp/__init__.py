@@ -1,0 +1,1 @@
+"""Tools from Model Context Protocol servers. The SDK runs in `bridge`, a process of its own."""

@@ -1,0 +1,168 @@
+"""A program that holds the connections to MCP servers. It ends them all when its standard input closes."""
+
+import asyncio
+import contextlib
+import logging
+import os
+import sys
+from collections import defaultdict
+from collections.abc import AsyncIterator
+from typing import Any
+
+import httpx2
+import msgspec
+from mcp import Client, StdioServerParameters
+from mcp.client.stdio import stdio_client
+from mcp.client.streamable_http import streamable_http_client
+from mcp.types import CallToolResult
+
+from arbiter_protocol.methods.mcp import McpServer
+from arbiter_protocol.tasks import Tasks
+from arbiterd.tools.mcp.messages import LINE_BYTES, RESULT_CHARS, Offered, Order, Report
+
+START_SECONDS = 60
+_PAGES = 100
+_STDERR_BYTES = 1000
+
+
+class Connection:
+    """The SDK wants a connection opened and closed by one task, which is `hold`."""
+
+    def __init__(self, server: McpServer, tasks: Tasks) -> None:
+        self.ready: asyncio.Future[Client] = asyncio.get_running_loop().create_future()
+        self.stderr = b""
+        self._server = server
+        self._task = tasks.spawn("MCP connection", self._hold())
+
+    async def tools(self) -> list[Offered]:
+        client, found, cursor = await asyncio.shield(self.ready), list[Offered](), None
+        for _ in range(_PAGES if client.server_capabilities.tools else 0):
+            page = await client.list_tools(cursor=cursor)
+            found += [Offered(each.name, each.description or "", each.input_schema) for each in page.tools]
+            if not (cursor := page.next_cursor):
+                break
+        return found
+
+    async def close(self) -> None:
+        self._task.cancel()
+        await asyncio.wait([self._task])
+
+    async def _hold(self) -> None:
+        try:
+            async with self._transport() as transport, Client(transport, cache=None) as client:
+                self.ready.set_result(client)
+                await asyncio.Event().wait()
+        except Exception as error:
+            if not self.ready.done():
+                self.ready.set_exception(error)
+
+    @contextlib.asynccontextmanager
+    async def _transport(self) -> AsyncIterator[Any]:
+        server = self._server
+        if server.url:
+            async with httpx2.AsyncClient(
+                headers=server.headers, timeout=httpx2.Timeout(30, read=None)
+            ) as http:
+                yield streamable_http_client(server.url, http_client=http)
+            return
+        loop, (source, sink) = asyncio.get_running_loop(), os.pipe()
+
+        def note() -> None:
+            self.stderr = (self.stderr + os.read(source, 65536))[-_STDERR_BYTES:]
+
+        with open(source, "rb"), open(sink, "w") as errors:
+            loop.add_reader(source, note)
+            try:
+                start = StdioServerParameters(
+                    command=server.command or "", args=server.args, env=server.env, cwd=server.cwd
+                )
+                yield stdio_client(start, errors)
+            finally:
+                loop.remove_reader(source)
+
+
+class Bridge:
+    def __init__(self) -> None:
+        self._tasks = Tasks()
+        self._connections: dict[int, Connection] = {}
+        self._starting: dict[int, asyncio.Lock] = defaultdict(asyncio.Lock)
+        self._orders: dict[int, asyncio.Task[None]] = {}
+
+    async def serve(self) -> None:
+        reader = asyncio.StreamReader(LINE_BYTES)
+        await asyncio.get_running_loop().connect_read_pipe(
+            lambda: asyncio.StreamReaderProtocol(reader), sys.stdin
+        )
+        while (line := await reader.readline()).endswith(b"\n"):
+            order = msgspec.json.decode(line, type=Order)
+            if order.verb == "stop":
+                self._tasks.spawn("stop", self._stop(order.key))
+            elif order.verb != "cancel":
+                self._orders[order.id] = self._tasks.spawn(order.verb, self._answer(order))
+            elif task := self._orders.get(order.id):
+                task.cancel()
+        await self._tasks.close()
+
+    async def _answer(self, order: Order) -> None:
+        report = Report(order.id)
+        try:
+            connection, report.tools = await self._reach(order)
+            if order.verb == "call":
+                result = await connection.ready.result().call_tool(order.tool, order.arguments)
+                report.text, report.failed = _text(result)[:RESULT_CHARS], bool(result.is_error)
+        except Exception as error:
+            report.text, report.failed = _explain(error), True
+            if report.tools is not None:
+                report.text = f"The call failed, and may or may not have taken effect: {report.text}"
+        finally:
+            del self._orders[order.id]
+        with contextlib.suppress(BrokenPipeError):
+            sys.stdout.buffer.write(msgspec.json.encode(report) + b"\n")
+            sys.stdout.buffer.flush()
+
+    async def _reach(self, order: Order) -> tuple[Connection, list[Offered]]:
+        """Asking for the tools shows whether the server lives, so a call is never sent twice."""
+        assert order.server
+        async with self._starting[order.key]:
+            if connection := self._connections.get(order.key):
+                with contextlib.suppress(Exception):
+                    return connection, await asyncio.wait_for(connection.tools(), START_SECONDS)
+                await self._stop(order.key)
+            connection = self._connections[order.key] = Connection(order.server, self._tasks)
+            try:
+                return connection, await asyncio.wait_for(connection.tools(), START_SECONDS)
+            except Exception as error:
+                await self._stop(order.key)
+                said = connection.stderr.decode(errors="replace").strip()
+                raise ConnectionError(_explain(error) + f" It printed: {said}" * bool(said)) from None
+
+    async def _stop(self, key: int) -> None:
+        if connection := self._connections.pop(key, None):
+            await connection.close()
+
+
+def _explain(error: BaseException) -> str:
+    while isinstance(error, BaseExceptionGroup):
+        error = error.exceptions[0]
+    if isinstance(error, TimeoutError):
+        return f"It did not answer within {START_SECONDS} s."
+    if isinstance(error, FileNotFoundError):
+        return f"{error.filename} was not found. Give its whole path, or set PATH under `env`."
+    text = (str(error) or type(error).__name__).encode(errors="replace").decode()
+    return text if text.endswith(".") else f"{text}."
+
+
+def _text(result: CallToolResult) -> str:
+    parts = []
+    for block in result.content:
+        inner = getattr(block, "resource", block)
+        text = getattr(inner, "text", None)
+        parts.append(f"[{getattr(inner, 'uri', block.type)}: not text]" if text is None else text)
+    if not parts and result.structured_content is not None:
+        return msgspec.json.encode(result.structured_content).decode()
+    return "\n".join(parts)
+
+
+if __name__ == "__main__":
+    logging.disable()  # The SDK would log what servers send.
+    asyncio.run(Bridge().serve())

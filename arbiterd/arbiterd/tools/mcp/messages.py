@@ -1,0 +1,37 @@
+"""What the daemon and the bridge say to each other, one JSON text to a line."""
+
+from typing import Any, Literal
+
+from msgspec import Struct
+
+from arbiter_protocol.limits import MIB
+from arbiter_protocol.methods.mcp import McpServer
+
+LINE_BYTES = 64 * MIB
+RESULT_CHARS = 4 * MIB
+
+
+class Order(Struct):
+    """`list` and `call` first start `server`, unless it runs under `key`. `cancel` names an earlier `id`."""
+
+    id: int
+    verb: Literal["list", "call", "stop", "cancel"]
+    key: int = 0
+    server: McpServer | None = None
+    tool: str = ""
+    arguments: dict[str, Any] = {}
+
+
+class Offered(Struct):
+    name: str
+    description: str
+    parameters: dict[str, Any]
+
+
+class Report(Struct):
+    """`tools` is None if the server could not be reached."""
+
+    id: int
+    text: str = ""
+    failed: bool = False
+    tools: list[Offered] | None = None

@@ -1,0 +1,170 @@
+"""The MCP servers that a conversation can use, and their tools."""
+
+import asyncio
+import os
+import re
+import time
+import zlib
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from functools import partial
+from itertools import count
+from typing import Any
+
+import orjson
+
+from arbiter_protocol.methods.mcp import McpServer, McpStatus
+from arbiterd.providers.base import Sink, ToolSpec
+from arbiterd.settings.documents import Stamp, stamp
+from arbiterd.tools.base import Action, Ask, Outcome, Scope, Tool, ToolError
+from arbiterd.tools.host import Host
+from arbiterd.tools.mcp import definitions
+from arbiterd.tools.mcp.link import Link
+from arbiterd.tools.mcp.messages import Offered, Order
+
+PREFIX = "mcp__"
+_FILE = "mcp.json"
+_RETRY_SECONDS = 300
+_NAME_CHARS = 64
+_keys = count(1)
+Environment = Mapping[str, str] | None
+
+
+@dataclass(eq=False)
+class _Server:
+    """`definition` is text if it could not be read. `launched` is set once the server has answered."""
+
+    name: str
+    definition: McpServer | str
+    provided: bool
+    key: int = field(default_factory=lambda: next(_keys))
+    launched: McpServer | None = None
+    tools: list[Tool] = field(default_factory=list)
+    error: str | None = None
+    retry_at: float = 0
+    told: set[int] = field(default_factory=set)  # The conversations that know of the error.
+
+
+class Servers:
+    def __init__(self, host: Host) -> None:
+        self._host = host
+        self._link = Link(host)
+        self._path = str(host.config.home / _FILE)
+        self._stamp: Stamp = None
+        self._configured: dict[str, _Server] = {}
+        self._provided: dict[int, tuple[dict[str, _Server], Callable[[], bool]]] = {}
+
+    def provide(
+        self, conversation_id: int, servers: Mapping[str, McpServer], wanted: Callable[[], bool]
+    ) -> None:
+        """Set a conversation's own servers. Those of others that are no longer `wanted` are stopped."""
+        had, _ = self._provided.pop(conversation_id, ({}, wanted))
+        for other in [other for other, (_, still) in self._provided.items() if not still()]:
+            self._merge(self._provided.pop(other)[0], {}, provided=True)
+        self._provided[conversation_id] = self._merge(had, servers, provided=True), wanted
+
+    async def tools(self, scope: Scope, sink: Sink) -> list[tuple[str, Tool]]:
+        """Each tool, with its server's name. A server that does not start is reported once, and left out."""
+        servers = self._for(scope.conversation_id)
+        if due := [each for each in servers if not each.launched and each.retry_at <= time.monotonic()]:
+            sink.activity(f"Starting MCP servers: {', '.join(each.name for each in due)}")
+            await asyncio.gather(*(self._start(each, scope.environment, scope.workspace) for each in due))
+            sink.activity(None)
+        for each in servers:
+            if each.error and scope.conversation_id not in each.told:
+                each.told.add(scope.conversation_id)
+                await sink.notice(f"MCP: {each.name} cannot be used. {each.error} /mcp tries again.")
+        return [(each.name, tool) for each in servers for tool in each.tools]
+
+    async def statuses(
+        self, conversation_id: int | None, sender: Environment, workspace: str
+    ) -> list[McpStatus]:
+        servers = self._for(conversation_id)
+        await asyncio.gather(*(self._start(each, sender, workspace) for each in servers))
+        return [McpStatus(each.name, [tool.spec.name for tool in each.tools], each.error) for each in servers]
+
+    async def close(self) -> None:
+        await self._link.close()
+
+    def _for(self, conversation_id: int | None) -> list[_Server]:
+        if (now := stamp(self._path)) != self._stamp:
+            self._stamp = now
+            try:
+                found = definitions.read(self._path) if now else {}
+                self._configured = self._merge(self._configured, found, provided=False)
+            except (OSError, ValueError) as error:  # The servers that were running stay.
+                self._configured[_FILE] = _Server(_FILE, f"{self._path}: {error}", provided=False)
+        servers = self._configured
+        if conversation_id in self._provided:
+            servers = servers | self._provided[conversation_id][0]
+        return [servers[name] for name in sorted(servers)]
+
+    def _merge(
+        self, had: dict[str, _Server], given: Mapping[str, McpServer | str], *, provided: bool
+    ) -> dict[str, _Server]:
+        """Keep the servers whose definition is the same, and stop the rest."""
+        kept = {name: each for name, each in had.items() if each.definition == given.get(name)}
+        for name in had.keys() - kept.keys():
+            had[name].launched = None
+            self._link.tell(Order(0, "stop", had[name].key))
+        return {
+            name: kept.get(name) or _Server(name, each, provided)
+            for name, each in given.items()
+            if isinstance(each, str) or not each.disabled
+        }
+
+    async def _start(self, server: _Server, sender: Environment, workspace: str) -> None:
+        # Away from the workspace, where `npx` or `python -m` would run the project's code unasked.
+        cwd = workspace if server.provided else os.path.expanduser("~")
+        try:
+            if isinstance(server.definition, str):
+                raise ValueError(server.definition)
+            launched = server.launched or definitions.launch(server.definition, self._host, sender, cwd)
+            report = await self._link.ask(Order(0, "list", server.key, launched))
+            if report.tools is None:
+                raise ValueError(report.text)
+        except ValueError as error:
+            server.launched, server.tools, server.error = None, [], str(error)
+            server.retry_at = time.monotonic() + _RETRY_SECONDS
+        else:
+            server.launched, server.error = launched, None
+            server.told.clear()
+            self._learn(server, report.tools)
+
+    def _learn(self, server: _Server, offered: list[Offered]) -> None:
+        server.tools = []
+        for each in sorted(offered, key=lambda each: each.name):
+            parameters = {"type": "object", "properties": {}} | each.parameters
+            spec = ToolSpec(tool_name(server.name, each.name), each.description, parameters)
+            server.tools.append(Tool(spec, "mcp", partial(self._prepare, server, each.name)))
+
+    async def _prepare(self, server: _Server, tool: str, arguments: dict[str, Any], scope: Scope) -> Action:
+        name = tool_name(server.name, tool)
+
+        async def run(show: Callable[[str], None]) -> Outcome:
+            if server.launched is None:
+                raise ToolError(f"The server {server.name} was changed or removed, so nothing was run.")
+            seconds = self._host.config.settings.tools.timeout_seconds
+            order = Order(0, "call", server.key, server.launched, tool, arguments)
+            try:
+                report = await asyncio.wait_for(self._link.ask(order), seconds)
+            except TimeoutError:
+                raise ToolError(f"No answer within {seconds:g} s. The call may have taken effect.") from None
+            if report.tools is not None:
+                self._learn(server, report.tools)
+            return Outcome(report.text, report.failed)
+
+        def covers(rule: str, pattern: str) -> bool:
+            return (rule, pattern) in ((name.lower(), ""), ("mcp", ""), ("mcp", server.name))
+
+        detail = orjson.dumps(arguments, option=orjson.OPT_INDENT_2).decode()
+        return Action(run, Ask(f"Call {tool} on {server.name}", detail, "json", always=name, covers=covers))
+
+
+def tool_name(server: str, tool: str) -> str:
+    """A name that every provider takes, and that no other tool has."""
+    name = f"{PREFIX}{server}__{tool}"
+    safe = re.sub(r"[^A-Za-z0-9_-]", "_", name)
+    if safe == name and len(name) <= _NAME_CHARS and "__" not in f"{server}_":
+        return name
+    return f"{safe[: _NAME_CHARS - 9]}_{zlib.crc32(orjson.dumps([server, tool])):08x}"

@@ -1,0 +1,90 @@
+"""Where a path really leads, and whether going there needs a person. All of this blocks: use a thread."""
+
+import os
+import re
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+
+from arbiterd.tools.base import Ask, Scope, ToolError
+from arbiterd.tools.secrets import is_secret, within
+
+_NEW_CWD = "Tell the user to choose a folder with /cwd PATH."
+
+
+@dataclass(frozen=True)
+class Place:
+    """`path` has no symlinks. `name` is relative to the workspace if it is inside, and otherwise `path`."""
+
+    given: str
+    path: str
+    name: str
+    secret: bool
+
+    @property
+    def outside(self) -> bool:
+        return os.path.isabs(self.name)
+
+    @property
+    def warning(self) -> str | None:
+        facts = ["is outside the workspace"] * self.outside + ["may hold secrets"] * self.secret
+        return f"This {' and '.join(facts)}." if facts else None
+
+    def ask(self, summary: str, detail: str, rules: tuple[str, ...], *, changes: bool = False) -> Ask:
+        """An approval that the rules with these names can cover. The first is offered as `always`."""
+        runs_code = changes and ".git" in self.path.lower().split("/")
+        warning = self.warning or ("Git runs what its own files tell it to." if runs_code else None)
+
+        def covers(rule: str, pattern: str) -> bool:
+            pattern = os.path.expanduser(pattern.removeprefix("./")) or "*"
+            subject = self.path if os.path.isabs(pattern) else self.name
+            if rule not in rules or os.path.isabs(subject) != os.path.isabs(pattern):
+                return False
+            return subject == pattern or (not (self.secret or runs_code) and fnmatchcase(subject, pattern))
+
+        literal = not re.search(r"[*?[]|^[~\s]|\s$", self.name)
+        always = f"{rules[0]}:{self.name}" if literal and not runs_code else None
+        return Ask(f"{summary} {self.name}", detail, "diff" if changes else "text", warning, always, covers)
+
+    def recheck(self, scope: Scope) -> None:
+        """A link may have been moved while the call waited."""
+        if locate(scope, self.given) != self:
+            raise ToolError(f"{self.given} is no longer the file that was approved, so nothing was done.")
+
+
+def workspace(scope: Scope) -> str:
+    if not scope.workspace:
+        raise ToolError(f"This conversation has no workspace, so nothing was run. {_NEW_CWD}")
+    if not os.path.isabs(scope.workspace) or not os.path.isdir(scope.workspace):
+        raise ToolError(f"The workspace {scope.workspace} is gone, so nothing was run. {_NEW_CWD}")
+    root = os.path.realpath(scope.workspace)
+    if _is_private(scope, root):
+        raise ToolError(f"The workspace {root} is private to Arbiter, so nothing was run. {_NEW_CWD}")
+    return root
+
+
+def user_home(scope: Scope) -> str:
+    return (scope.environment or {}).get("HOME") or os.path.expanduser("~")
+
+
+def expanded(scope: Scope, path: str) -> str:
+    return user_home(scope) + path[1:] if path == "~" or path.startswith("~/") else path
+
+
+def locate(scope: Scope, given: str) -> Place:
+    root = workspace(scope)
+    if "\0" in given or len(given) > 4096:
+        raise ToolError("That is not a path.")
+    written = os.path.join(root, expanded(scope, given))
+    path = os.path.realpath(written)
+    if _is_private(scope, path):
+        raise ToolError(f"{given} is private to Arbiter. No tool can use it.")
+    if not path.isprintable() and re.search(r"[\x00-\x1f\ud800-\udfff]", path):
+        raise ToolError(f"{path!a} has control characters or bytes that are not UTF-8; use the shell.")
+    name = os.path.relpath(path, root) if within(path, root) else path
+    return Place(given, path, name, is_secret(path) or is_secret(os.path.normpath(written)))
+
+
+def _is_private(scope: Scope, path: str) -> bool:
+    # A process's files include its environment and memory, so the keys. Some file systems ignore case.
+    hidden = any(within(path.lower(), each.lower()) for each in scope.host.hidden)
+    return hidden or bool(re.match(r"/proc($|/\d+($|/))", path))

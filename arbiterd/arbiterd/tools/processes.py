@@ -1,0 +1,127 @@
+"""Runs a program in a process group that ends with the call, and with the daemon however that dies."""
+
+import asyncio
+import codecs
+import contextlib
+import os
+import signal
+from collections import deque
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+
+from arbiter_protocol.limits import MIB
+from arbiter_protocol.tasks import Tasks
+
+KEPT_CHARS = 4 * MIB
+OUTPUT_BYTES = 256 * MIB
+_PACE_SECONDS = 0.03
+_DRAIN_SECONDS = 1.0
+
+# Standard input is a pipe that only the daemon holds open. A watcher kills the group when it closes.
+_TETHER = """exec 3<&0 </dev/null
+( (trap '' HUP INT TERM; read _ <&3; kill -s KILL 0) >/dev/null 2>&1 & )
+exec "$@" 3<&-"""
+
+
+@dataclass(frozen=True)
+class Ended:
+    """`stopped` says why the program was killed, if it was."""
+
+    output: str
+    code: int
+    stopped: str | None = None
+
+
+class _Output:
+    """The start and the end of a stream of any length."""
+
+    def __init__(self) -> None:
+        self.size = 0
+        self._decode = codecs.getincrementaldecoder("utf-8")("replace").decode
+        self._head: list[str] = []
+        self._tail: deque[str] = deque()
+        self._head_room = self._tail_room = KEPT_CHARS // 2
+        self._dropped = 0
+
+    def add(self, data: bytes) -> str:
+        self.size += len(data)
+        text = self._decode(data, not data)
+        if start := text[: self._head_room]:
+            self._head.append(start)
+            self._head_room -= len(start)
+        if rest := text[len(start) :]:
+            self._tail.append(rest)
+            self._tail_room -= len(rest)
+        while self._tail_room < 0:
+            oldest = self._tail.popleft()
+            cut = min(len(oldest), -self._tail_room)
+            self._tail.extendleft([oldest[cut:]] * (cut < len(oldest)))
+            self._tail_room += cut
+            self._dropped += cut
+        return text
+
+    def __str__(self) -> str:
+        gap = f"\n[{self._dropped:,} characters were not kept]\n" if self._dropped else ""
+        return "".join([*self._head, gap, *self._tail])
+
+
+async def run(
+    command: Sequence[str],
+    cwd: str,
+    environment: Mapping[str, str],
+    seconds: float,
+    show: Callable[[str], None] = lambda text: None,
+) -> Ended:
+    loop, output, tasks = asyncio.get_running_loop(), _Output(), Tasks()
+    async with contextlib.AsyncExitStack() as stack:
+        (lifeline, held), (source, sink) = os.pipe(), os.pipe()
+        stack.callback(os.close, held)
+        pipe = stack.enter_context(open(source, "rb", buffering=0))  # noqa: SIM115
+        try:
+            process = await asyncio.create_subprocess_exec(
+                *("/bin/sh", "-c", _TETHER, "sh", *command),
+                stdin=lifeline,
+                stdout=sink,
+                stderr=sink,
+                cwd=cwd,
+                env=environment,
+                start_new_session=True,
+            )
+        finally:
+            os.close(lifeline)
+            os.close(sink)
+        stack.push_async_callback(tasks.close)
+        stack.push_async_callback(_end, process)
+        reader = asyncio.StreamReader(MIB)
+        transport, _ = await loop.connect_read_pipe(lambda: asyncio.StreamReaderProtocol(reader), pipe)
+        stack.callback(transport.close)
+        exited = tasks.spawn("wait for a command", process.wait())
+
+        async def relay() -> None:
+            while output.size <= OUTPUT_BYTES:
+                data = await reader.read(2 * MIB)
+                if text := output.add(data):
+                    show(text)
+                if not data:
+                    await asyncio.wait([exited])
+                    return
+                await asyncio.wait([exited], timeout=_PACE_SECONDS)  # What comes meanwhile is shown as one.
+
+        relaying = tasks.spawn("relay output", relay())
+        done, _ = await asyncio.wait([exited, relaying], timeout=seconds, return_when=asyncio.FIRST_COMPLETED)
+        stopped = None if done else f"Stopped at the time limit of {seconds:g} s."
+        if output.size > OUTPUT_BYTES:
+            stopped = f"Stopped after {OUTPUT_BYTES // MIB} MiB of output."
+        code = await _end(process, even_if_exited=True)
+        await asyncio.wait(
+            [relaying], timeout=_DRAIN_SECONDS
+        )  # A process that left the group may hold the pipe.
+        return Ended(str(output), code, stopped)
+
+
+async def _end(process: asyncio.subprocess.Process, even_if_exited: bool = False) -> int:
+    """Kill the group. Its watcher keeps the id from being reused until the first kill."""
+    if even_if_exited or process.returncode is None:
+        with contextlib.suppress(ProcessLookupError, PermissionError):
+            os.killpg(process.pid, signal.SIGKILL)
+    return await process.wait()

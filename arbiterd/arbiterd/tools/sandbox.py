@@ -1,0 +1,217 @@
+"""The bubblewrap sandbox. All of this blocks: use a thread.
+
+It starts empty. The system, toolchains and the repository around the workspace are added read-only, and the
+workspace writable. Then the daemon's files, sockets and likely secrets in what was added are covered over.
+"""
+
+import contextlib
+import os
+import shutil
+import stat
+import subprocess
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+from arbiterd.tools.base import ToolError
+from arbiterd.tools.secrets import is_secret, is_secret_entry, within
+
+MOST_COVERS = 2000  # bubblewrap takes 9,000 arguments.
+
+_ISOLATE = ("--unshare-all", "--die-with-parent", "--new-session", "--cap-drop", "ALL")
+_SYSTEM = (
+    *("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/etc", "/etc/resolv.conf", "/opt", "/sys"),
+    *("/nix/store", "/gnu/store", "/run/current-system", "/snap", "/var/lib/dpkg", "/var/cache/fontconfig"),
+)
+_TOOLCHAINS = (
+    *(".gitconfig", ".config/git", ".cargo", ".rustup", "go", ".nvm", ".volta", ".bun", ".deno", ".pyenv"),
+    *(".rbenv", ".gem", ".asdf", ".sdkman", ".m2/repository", ".nuget/packages", ".conda/envs", ".local/lib"),
+    *(f".local/share/{name}" for name in ("uv", "mise", "pipx", "pnpm", "virtualenvs")),
+    *(f".cache/{name}" for name in ("pypoetry", "ms-playwright")),
+)
+_TOOLCHAIN_SECRETS = (
+    *(".cargo/credentials", ".cargo/credentials.toml", ".gem/credentials", ".config/git/credentials"),
+    ".local/share/uv/credentials",
+)
+
+
+@cache
+def find_bubblewrap() -> tuple[str | None, str]:
+    """Its path, or None and why it cannot be used."""
+    # The system's copy comes first, since PATH may name folders that an agent can write to.
+    folders = sorted(
+        filter(os.path.isabs, os.get_exec_path()), key=lambda each: each not in ("/usr/bin", "/bin")
+    )
+    if (program := shutil.which("bwrap", path=os.pathsep.join(folders))) is None:
+        return None, "bubblewrap is not installed"
+    trial = (
+        program,
+        *_ISOLATE,
+        "--ro-bind",
+        "/",
+        "/",
+        "--proc",
+        "/proc",
+        "--dev",
+        "/dev",
+        "/bin/sh",
+        "-c",
+        ":",
+    )
+    tried = subprocess.run(trial, env={}, stdin=subprocess.DEVNULL, capture_output=True, text=True)
+    if tried.returncode:
+        return None, f"bubblewrap does not work here ({tried.stderr.strip()})"
+    return program, ""
+
+
+@dataclass(frozen=True)
+class Sandbox:
+    """`read` and `write` were approved for this command; `shared` is from the settings."""
+
+    workspace: str
+    hidden: Sequence[str]
+    environment: Mapping[str, str]
+    shared: Sequence[str] = ()
+    read: Sequence[str] = ()
+    write: Sequence[str] = ()
+    network: bool = False
+
+    def arguments(self) -> list[str]:
+        home = os.path.realpath(self.environment["HOME"])
+        writable = _outermost([self.workspace, *self.write])
+        projects = [*_repository(self.workspace, home), *self.read]
+        named = [
+            each
+            for each in (*_SYSTEM, *self._programs(home), *self.shared)
+            # A link that an agent can move must not decide what is mounted.
+            if os.path.exists(each)
+            and not _under(each, writable)
+            and not _under(os.path.realpath(each), self.hidden)
+        ]
+        readable = _outermost([*map(os.path.realpath, named), *projects])
+        readable = [each for each in readable if not _under(each, writable)]
+        visible = [*readable, *writable]
+
+        mounts = {each: ["--tmpfs"] for each in ("/tmp", f"{home}/.cache") if not _under(each, visible)}
+        mounts |= {each: ["--dir"] for each in (home,) if not _under(each, visible)}
+        for link in _outermost(
+            [each for each in (*named, self.environment["HOME"]) if os.path.realpath(each) != each]
+        ):
+            if not _under(link, visible):
+                mounts[link] = ["--symlink", os.path.realpath(link)]
+        mounts |= {each: ["--ro-bind", each] for each in readable}
+        mounts |= {each: ["--bind", each] for each in writable}
+        mounts |= {"/proc": ["--proc"], "/dev": ["--dev"]}
+        for each in self.write:
+            if within(each, "/dev"):
+                mounts[each] = ["--dev-bind", each]
+
+        own = [each for each in self.hidden if os.path.exists(each) and _under(each, visible)]
+        git = [each for each in _git_controls(self.workspace) if not _under(each, self._granted_in_workspace)]
+        for folder in (str(parent) for each in (*own, *git) for parent in Path(each).parents):
+            if _under(
+                folder, writable
+            ):  # A mount point cannot be renamed, which would carry off what it holds.
+                mounts[folder] = ["--bind", folder]
+        mounts |= {each: ["--ro-bind", each] for each in git}
+        covered = _outermost([*own, *self._secrets([*writable, *projects, "/etc"], visible, home)])
+        if len(covered) > MOST_COVERS:
+            raise ToolError(
+                f"The sandbox cannot hide over {MOST_COVERS:,} likely secrets. Use a narrower folder."
+            )
+        folders = [each for each in covered if os.path.isdir(each)]
+        mounts = {path: how for path, how in mounts.items() if not _under(path, folders)}
+        mounts |= {each: ["--ro-bind", "/dev/null"] for each in covered} | {
+            each: ["--tmpfs"] for each in folders
+        }
+
+        steps = [word for path in sorted(mounts) for word in (*mounts[path], path)]
+        sealed = [word for path in folders + ["/"] * ("/" not in writable) for word in ("--remount-ro", path)]
+        return [*_ISOLATE, *["--share-net"] * self.network, *steps, *sealed, "--chdir", self.workspace]
+
+    @property
+    def _granted_in_workspace(self) -> list[str]:
+        return [each for each in self.write if not within(self.workspace, each)]
+
+    def _programs(self, home: str) -> Iterator[str]:
+        """The folders on PATH, each with the installation that it is part of."""
+        yield from (f"{home}/{name}" for name in _TOOLCHAINS)
+        broad = (home, f"{home}/.local/share", f"{home}/.config", self.workspace, "/tmp", "/var", "/run")
+        for folder in map(os.path.normpath, filter(os.path.isabs, os.get_exec_path(self.environment))):
+            parent = os.path.dirname(folder)
+            installed = any(os.path.isdir(f"{parent}/{name}") for name in ("lib", "libexec"))
+            for each in (folder, parent)[: 1 + installed]:
+                real = os.path.realpath(each)
+                if not any(within(wide, real) for wide in broad) and not is_secret(real):
+                    yield each
+
+    def _secrets(self, searched: list[str], visible: list[str], home: str) -> Iterator[str]:
+        granted = [*self.read, *self.write]
+        found = [f"{home}/{name}" for name in _TOOLCHAIN_SECRETS]
+        for root in _outermost(searched):
+            found += _find_secrets(root, self.hidden)
+        for path in map(os.path.realpath, found):
+            if os.path.exists(path) and _under(path, visible) and not within(path, "/dev"):
+                if not any(within(each, path) for each in (*granted, self.workspace)):
+                    yield path
+                elif os.path.isdir(path):  # One key was approved, and not its neighbours.
+                    yield from _all_but(path, [*granted, self.workspace])
+
+
+def _under(path: str, folders: Sequence[str]) -> bool:
+    return any(within(path, folder) for folder in folders)
+
+
+def _outermost(paths: Sequence[str]) -> list[str]:
+    kept: list[str] = []
+    for path in sorted(set(paths), key=lambda each: each.split("/")):
+        if not kept or not within(path, kept[-1]):
+            kept.append(path)
+    return kept
+
+
+def _find_secrets(root: str, skipped: Sequence[str]) -> Iterator[str]:
+    folders = [root]
+    while folders:
+        with contextlib.suppress(OSError), os.scandir(folders.pop()) as entries:
+            for entry in entries:
+                is_folder = entry.is_dir()
+                if is_secret_entry(entry.path, entry.name, is_folder):
+                    yield entry.path
+                elif entry.is_symlink() or entry.is_file():
+                    continue
+                elif is_folder and entry.path not in (*skipped, "/proc", "/sys", "/dev"):
+                    folders.append(entry.path)
+                elif stat.S_ISSOCK(entry.stat().st_mode):
+                    yield entry.path
+
+
+def _all_but(folder: str, granted: Sequence[str]) -> Iterator[str]:
+    for entry in () if folder in granted else list(os.scandir(folder)):
+        if not any(within(each, entry.path) for each in granted):
+            yield from [entry.path] * (not entry.is_symlink())
+        elif entry.is_dir(follow_symlinks=False):
+            yield from _all_but(entry.path, granted)
+
+
+def _git_controls(workspace: str) -> list[str]:
+    """What git would run or obey the next time that the user calls it, outside the sandbox."""
+    git = f"{workspace}/.git"
+    controls = [git] if os.path.isfile(git) else [f"{git}/config", f"{git}/hooks"]
+    return [each for each in controls if os.path.exists(each) and os.path.realpath(each) == each]
+
+
+def _repository(workspace: str, home: str) -> list[str]:
+    """The checkout that holds the workspace and, if that is a linked worktree, its repository."""
+    above = (each for each in (Path(workspace), *Path(workspace).parents) if not within(home, str(each)))
+    if (top := next((each for each in above if os.path.exists(each / ".git")), None)) is None:
+        return []
+    with contextlib.suppress(OSError, ValueError):
+        if (top / ".git").is_file():
+            private = (top / (top / ".git").read_text().removeprefix("gitdir:").strip()).resolve()
+            # An agent can write a `.git` file that points anywhere, so the repository has to point back.
+            points_back = (private / (private / "gitdir").read_text().strip()).resolve() == top / ".git"
+            if points_back and private.parent.name == "worktrees" and not private.is_relative_to(top):
+                return [str(top), str(private.parents[1])]
+    return [str(top)]

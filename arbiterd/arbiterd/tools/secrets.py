@@ -1,0 +1,70 @@
+"""Which files probably hold secrets. The file tools, the search and the sandbox all go by this."""
+
+import os
+import re
+
+FOLDERS = frozenset((".ssh", ".gnupg", ".aws", ".azure", ".kube", ".password-store", ".mozilla"))
+_FILE = re.compile(
+    r"""(?ix)(?!.*\.(example|sample|template|dist|defaults|pub)$)(
+        \.env([._-].*)? | .*\.env | \.envrc | \.dev\.vars
+      | id_(rsa|dsa|ecdsa|ed25519)([_-][\w-]*)? | ssh_host_\w+_key | .*\.(key|p12|pfx|jks|keystore|ppk|kdbx|keyring)
+      | [._]netrc | \.pgpass | \.my\.cnf | \.pypirc | \.git-credentials | \.htpasswd | \.vault-token | \.claude\.json
+      | \.?(credentials|secrets?)(\.(json|ya?ml|toml|ini|txt))? | .*_(credentials\.json|api_key) | client_secret.*\.json
+      | service[_-]account.*\.json | .*\.tfstate(\.backup)?
+      | \.\w+_history | \.(bash|zsh)rc | \.zshenv | \.(bash_|z)?profile
+    )$"""
+)
+# Most files with these names are public, such as a list of certificates, so their text decides.
+_DOUBTFUL = re.compile(r"(?i)(.*\.pem|\.npmrc|\.yarnrc\.yml)$")
+_TELLTALE = re.compile(rb"PRIVATE KEY|_auth|_password|npmAuth")
+_PLACES = (
+    "/.config/gh",
+    "/.config/gcloud",
+    "/.config/rclone",
+    "/.config/google-chrome",
+    "/.config/chromium",
+    "/.docker/config.json",
+    "/.codex/auth.json",
+    "/.m2/settings.xml",
+    "/.gradle/gradle.properties",
+    "/huggingface/token",
+    "/huggingface/stored_tokens",
+    "/pypoetry/auth.toml",
+    "/etc/environment",
+    "/etc/shadow",
+    "/etc/shadow-",
+    "/etc/gshadow",
+    "/etc/gshadow-",
+    "/etc/ssl/private",
+)
+
+
+def within(path: str, folder: str) -> bool:
+    """Whether a normalised path is the folder or lies below it."""
+    return path == folder or path.startswith(folder.rstrip("/") + "/")
+
+
+def is_secret_entry(path: str, name: str, is_folder: bool) -> bool:
+    """For a walk, which has already judged the folders above."""
+    if name in FOLDERS or path.endswith(_PLACES):
+        return True
+    return not is_folder and bool(_FILE.match(name) or (_DOUBTFUL.match(name) and _holds_key(path)))
+
+
+def is_secret(path: str) -> bool:
+    is_folder = os.path.isdir(path)
+    while path != (parent := os.path.dirname(path)):
+        if is_secret_entry(path, os.path.basename(path), is_folder):
+            return True
+        path, is_folder = parent, True
+    return False
+
+
+def _holds_key(path: str) -> bool:
+    if not os.path.isfile(path):
+        return False
+    try:
+        with open(path, "rb") as file:
+            return bool(_TELLTALE.search(file.read(64 * 1024)))
+    except OSError:
+        return False

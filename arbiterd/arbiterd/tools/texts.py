@@ -1,0 +1,101 @@
+"""Changes a file's text so that every byte outside the change stays, and shows the change as a diff."""
+
+import re
+from collections.abc import Iterator
+from difflib import SequenceMatcher
+from itertools import groupby
+from typing import Any
+
+from arbiterd.tools.base import ToolError
+
+_BOM = "\ufeff"
+_MOST_PAIRS = 10_000_000  # Of lines that difflib may have to compare.
+
+
+def decode(data: bytes) -> str:
+    return data.decode("utf-8", "surrogateescape")
+
+
+def encode(text: str) -> bytes:
+    return text.encode("utf-8", "surrogateescape")
+
+
+def lines(text: str) -> list[str]:
+    """Split at newlines alone, as git and grep do."""
+    return re.findall(r"[^\n]*\n|[^\n]+", text)
+
+
+def _like(model: str, text: str) -> str:
+    """The text with the line endings that most of `model` has."""
+    if "\n" not in model:
+        return text
+    text = text.replace("\r\n", "\n")
+    return text.replace("\n", "\r\n") if 2 * model.count("\r\n") > model.count("\n") else text
+
+
+def rewritten(before: str, text: str) -> str:
+    return _BOM * before.startswith(_BOM) + _like(before, text.removeprefix(_BOM)) if before else text
+
+
+def replaced(before: str, old: str, new: str, every: bool, most_chars: int) -> str:
+    if not old:
+        raise ToolError("`old` is empty. Quote the text to replace, or use write for a whole file.")
+    pattern = re.escape(old.replace("\r\n", "\n")).replace("\\\n", "\r?\n")
+    found = re.findall(pattern, before)
+    if not found:
+        raise ToolError("`old` is not in the file. Copy it exactly, spaces included.")
+    if len(found) > 1 and not every:
+        raise ToolError(f"`old` is in the file {len(found)} times. Quote more around it, or set `all`.")
+    if len(found) * (len(new) - len(old)) > most_chars:
+        raise ToolError("The file would grow too large.")
+    news = {each: _like(each if "\n" in each else before, new) for each in set(found)}
+    return re.sub(pattern, lambda match: news[match[0]], before)
+
+
+class _Matcher(SequenceMatcher[str]):
+    """Leaves out the common start and end, and settles for a longer diff where the best would take long."""
+
+    def __init__(self, old: list[str], new: list[str]) -> None:
+        super().__init__()
+        self.old, self.new = old, new
+
+    def get_opcodes(self) -> list[Any]:
+        old, new = self.old, self.new
+        shorter = min(len(old), len(new))
+        head = next((n for n in range(shorter) if old[n] != new[n]), shorter)
+        tail = next((n for n in range(shorter - head) if old[~n] != new[~n]), shorter - head)
+        old_end, new_end = len(old) - tail, len(new) - tail
+        middle = _compare(old[head:old_end], new[head:new_end])
+        return [
+            *[("equal", 0, head, 0, head)] * bool(head),
+            *((tag, *(head + each for each in span)) for tag, *span in middle),
+            *[("equal", old_end, len(old), new_end, len(new))] * bool(tail),
+        ]
+
+
+def _compare(old: list[str], new: list[str]) -> Iterator[tuple[str, int, int, int, int]]:
+    if len(old) * len(new) <= _MOST_PAIRS:
+        yield from SequenceMatcher(None, old, new).get_opcodes()
+    elif len(old) == len(new):
+        for same, run in groupby(range(len(old)), lambda n: old[n] == new[n]):
+            numbers = list(run)
+            yield "equal" if same else "replace", numbers[0], numbers[-1] + 1, numbers[0], numbers[-1] + 1
+    else:
+        yield "replace", 0, len(old), 0, len(new)
+
+
+def diff(name: str, before: str | None, after: str) -> str:
+    """A unified diff. `before` is None for a new file."""
+    old, new, name = lines(before or ""), lines(after), name.lstrip("/")
+    out = ["--- /dev/null\n" if before is None else f"--- a/{name}\n", f"+++ b/{name}\n"]
+    for hunk in _Matcher(old, new).get_grouped_opcodes():
+        out.append(f"@@ -{_span(hunk[0][1], hunk[-1][2])} +{_span(hunk[0][3], hunk[-1][4])} @@\n")
+        for tag, old_start, old_end, new_start, new_end in hunk:
+            out += [(" " if tag == "equal" else "-") + line for line in old[old_start:old_end]]
+            out += [] if tag == "equal" else ["+" + line for line in new[new_start:new_end]]
+    text = "".join(line if line.endswith("\n") else f"{line}\n\\ No newline at end of file\n" for line in out)
+    return encode(text).decode("utf-8", "replace")
+
+
+def _span(start: int, end: int) -> str:
+    return f"{start + (end > start)},{end - start}"

@@ -1,0 +1,101 @@
+"""Commands about what agents work on and may do."""
+
+import asyncio
+import contextlib
+import os
+import shlex
+
+from arbiter_clients.commands.surface import Surface
+from arbiter_clients.commands.table import Usage, an_id, command
+from arbiter_clients.rules import describe
+from arbiter_clients.text import count
+from arbiter_protocol import limits
+from arbiter_protocol.errors import invalid
+from arbiter_protocol.methods.conversations import Get, Update
+from arbiter_protocol.methods.mcp import ListServers
+from arbiter_protocol.methods.rules import AddRule, ListRules, RevokeRule
+from arbiter_protocol.methods.turns import Upload
+
+
+@command("cwd", "[PATH]", completes="path")
+async def cwd(surface: Surface, rest: str) -> None:
+    """Show or change the workspace, the folder in which tools run."""
+    remote = not surface.client.target.local
+    if not rest:
+        now = (await surface.client.call(Get(surface.conversation_id))).cwd
+        if now and (remote or os.path.isdir(now)):
+            surface.show(f"The workspace is {now}.")
+        else:
+            lack = f"The workspace {now} is gone." if now else "There is no workspace."
+            surface.show(f"{lack} Choose one with /cwd PATH.")
+        return
+    if not remote and not os.path.isdir(rest := _path(rest)):
+        raise invalid(f"There is no folder {rest}.")
+    await surface.client.call(Update(surface.conversation_id, cwd=rest))
+    surface.show(f"From the next turn on, the workspace is {rest}.")
+
+
+@command("attach", "PATH", completes="path")
+async def attach(surface: Surface, rest: str) -> None:
+    """Send an image or a text file with the next message."""
+    if not rest:
+        raise Usage
+    upload = await asyncio.to_thread(_upload, _path(rest))
+    surface.attach(upload)
+    surface.show(f"{upload.name} ({count(len(upload.data))}B) goes with your next message.")
+
+
+@command("mcp")
+async def mcp(surface: Surface, rest: str) -> None:
+    """List the MCP servers and their tools, starting any that are not running."""
+    servers = (await surface.client.call(ListServers(surface.conversation_id))).servers
+    lines = [f"{each.name}: {each.error or ', '.join(each.tools) or 'no tools'}" for each in servers]
+    surface.show("\n".join(lines) or "There are no MCP servers. Add them to mcp.json, beside config.toml.")
+
+
+@command("rules")
+async def rules(surface: Surface, rest: str) -> None:
+    """List the stored rules, whose calls need no approval."""
+    if rest:
+        raise Usage
+    surface.show(describe((await surface.client.call(ListRules())).rules))
+
+
+@command("rules add", "RULE")
+async def add_rule(surface: Surface, rest: str) -> None:
+    """Store a rule for this workspace, such as `edit:src/*` or `shell:pytest ...`."""
+    if not rest:
+        raise Usage
+    rule = await surface.client.call(AddRule(surface.conversation_id, rest))
+    surface.show(f"Stored {rule.text}. Take it back with /rules revoke {rule.id}.")
+
+
+@command("rules revoke", "ID")
+async def revoke_rule(surface: Surface, rest: str) -> None:
+    """Delete a stored rule."""
+    await surface.client.call(RevokeRule(an_id(rest)))
+    surface.show(f"Revoked rule {an_id(rest)}.")
+
+
+def _path(typed: str) -> str:
+    """A path as typed, or as a terminal quotes one that is dropped on it."""
+    with contextlib.suppress(ValueError):
+        if not os.path.exists(os.path.expanduser(typed)):
+            [typed] = shlex.split(typed)
+    try:
+        return os.path.abspath(os.path.expanduser(typed))
+    except FileNotFoundError:
+        raise invalid("The folder that this was started in is gone. Give the whole path.") from None
+
+
+def _upload(path: str) -> Upload:
+    if not os.path.isfile(path):
+        raise invalid(f"There is no file {path}.")
+    try:
+        with open(path, "rb") as file:
+            data = file.read(limits.ATTACHMENT_BYTES + 1)
+    except OSError as error:
+        raise invalid(f"{path} cannot be read: {error.strerror}.") from None
+    if len(data) > limits.ATTACHMENT_BYTES:
+        raise invalid(f"{path} is over {limits.ATTACHMENT_BYTES // limits.MIB} MiB.")
+    return Upload(os.path.basename(path), data)
