@@ -23,3 +23,9 @@ def subject(call: ToolCall) -> str:
     values = [given[name] for name in _LEADING if name in given] or list(given.values())
     text = " ".join(str(value)[:_CHARS] for value in values) if given else call.arguments.strip("{} ")
     return one_line(text[:_CHARS])
+
+
+def listing(call: ToolCall) -> str:
+    """All its arguments, each starting a line."""
+    given = arguments(call)
+    return "\n".join(f"{name}: {value}" for name, value in given.items()) or call.arguments.strip("{} ")

@@ -14,6 +14,8 @@ Span = tuple[str, str]  # A name from the theme, or "", and text.
 Row = list[Span]
 
 _TAB = "    "
+_JOINS = "[\u0600-\u0dff\u2100-\u2bff\ufe0f\U0001f000-\U0001faff]"
+_STRAY_JOINER = f"(?<!{_JOINS})\u200d|\u200d(?!{_JOINS})"  # It would swallow the next cell.
 
 
 def width_of(text: str) -> int:
@@ -25,7 +27,8 @@ def text_of(row: Row) -> str:
 
 
 def shown(text: str) -> str:
-    return printable(text).replace("\t", _TAB)
+    text = printable(text).replace("\t", _TAB)
+    return re.sub(_STRAY_JOINER, "\u200c", text) if "\u200d" in text else text
 
 
 def lines(spans: Iterable[Span]) -> list[Row]:

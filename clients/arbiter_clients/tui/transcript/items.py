@@ -2,7 +2,7 @@
 
 from msgspec import UNSET
 
-from arbiter_clients.calls import subject
+from arbiter_clients import calls
 from arbiter_clients.text import count, one_line
 from arbiter_clients.tui.transcript.cells import Span
 from arbiter_clients.tui.transcript.pieces import Document, Kind, Piece
@@ -122,12 +122,14 @@ class Item:
         style, mark = _MARKS[entry.status]
         if self.live:
             style, mark = ("accent", "●") if self.started else ("dim", "○")
-        about = subject(self.call) if self.call else one_line(entry.path or "")
+        about = calls.subject(self.call) if self.call else one_line(entry.path or "")
         name = one_line(entry.tool or "tool")
-        pieces = [self._line((style, f"{mark} "), ("bold", name), ("", f" {about}"), after=self._outcome())]
+        pieces = [
+            self._line((style, f"{mark} "), ("bold", name), ("", f" {about}".rstrip()), after=self._outcome())
+        ]
         if is_open:
             if self.call:
-                pieces += self._document("call", "output", "dim", _INSET).update(self.call.arguments)
+                pieces += self._document("call", "output", "dim", _INSET).update(calls.listing(self.call))
             pieces += self._document("text", "output", "", _INSET).update(entry.text)
             pieces += self._document("diff", "code", "diff", _PLAIN).update(entry.diff)
         elif entry.diff:
@@ -141,7 +143,7 @@ class Item:
         if entry.diff:
             added, removed = (entry.diff.count(f"\n{s}") - entry.diff.count(f"\n{s * 3} ") for s in "+-")
             return f" · +{added} −{removed}"
-        if self.live or not entry.text:
+        if self.live or not entry.text or entry.status != "complete":
             return ""
         lines = entry.text.rstrip("\n").count("\n") + 1
         return f" · {lines:,}{'+' * entry.clipped} line{'s' * (lines > 1)}"

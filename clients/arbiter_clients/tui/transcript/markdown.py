@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 CODE_GUTTER: Row = [("border", "│ ")]
 
 _LEXED_CHARS = 50_000
+_DEEPEST = 40
 _LONG_LINE = re.compile(r"^.{1000}", re.MULTILINE)  # Some lexers take quadratic time on one.
 _MARKUP = re.compile(r"[*_`~\[<|\\&]|^[ \t]|^[-+#>=]|^\d+[.)]", re.MULTILINE)
 _EMPHASIS = {"strong": "bold", "em": "italic", "s": "struck", "link": "link", "image": "link"}
@@ -49,14 +50,17 @@ def highlight(code: str, language: str) -> list[Span]:
 
 
 def render(text: str, width: int) -> list[Row]:
-    if not _MARKUP.search(text):
-        return cells.wrap([("", text.rstrip())], width)
-    from markdown_it.tree import SyntaxTreeNode
+    """Text that nests too deeply, or whose margins would leave it no room, is shown as it was written."""
+    if _MARKUP.search(text):
+        from markdown_it.tree import SyntaxTreeNode
 
-    try:
-        return _blocks(SyntaxTreeNode(_parser().parse(text)), width)
-    except RecursionError:  # Emphasis nests without limit.
-        return cells.wrap([("", text.rstrip())], width)
+        tokens = _parser().parse(text)
+        deepest = max(
+            (each.level for token in tokens for each in (token, *(token.children or ()))), default=0
+        )
+        if deepest < min(_DEEPEST, width // 2):
+            return _blocks(SyntaxTreeNode(tokens), width)
+    return cells.wrap([("", text.rstrip())], width)
 
 
 def code_rows(code: str, language: str, width: int) -> list[Row]:
@@ -86,7 +90,7 @@ def _parser() -> "MarkdownIt":
     from markdown_it import MarkdownIt
 
     # A definition of a link is in another piece than its use, so both stay as they were written.
-    parser = MarkdownIt("commonmark", {"html": False, "maxNesting": 100})
+    parser = MarkdownIt("commonmark", {"html": False, "maxNesting": _DEEPEST + 1})
     return parser.enable(["table", "strikethrough"]).disable("reference")
 
 

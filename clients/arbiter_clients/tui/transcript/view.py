@@ -97,7 +97,7 @@ class Transcript(urwid.Widget):
         self._size = (max(1, width - 2 * margins), max(1, height))
         rows = self._rows(self._reader, margins)[:height] if self._reader else []
         rows += [[] for _ in range(height - len(rows))]
-        if rows and margins and not self.following:
+        if rows and margins and self._reader and self._reader.viewport.hides_end():
             rows[-1] = [*cells.pad(rows[-1], width - 1), ("accent", "↓")]
         return cells.canvas(rows, width) if width and height else urwid.SolidCanvas(" ", width, height)
 

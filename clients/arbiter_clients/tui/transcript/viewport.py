@@ -25,6 +25,10 @@ class Viewport:
         found = islice(page.down(self._first(page)), self.height)
         return [(page.items[spot.item], spot, row) for spot, row in found]
 
+    def hides_end(self) -> bool:
+        page = self.page()
+        return self.window.newer or (self.top is not None and not self._reaches_end(page, self._first(page)))
+
     def seen(self) -> tuple[int, int]:
         """The ids of the first and last entries on screen."""
         ids = [item.entry.id for item, _, _ in self.rows() if item.entry.id]

@@ -1,0 +1,131 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from arbiter_clients.tui.editor import external, wrapping
+from arbiter_clients.tui.editor.editor import ACTIONS, Editor
+from arbiter_protocol.errors import ArbiterError
+from tests.support.widgets import painted
+
+FAMILY = "👨‍👩‍👧"
+
+
+def holding(marked, history=()):
+    """An editor with the cursor where `|` is."""
+    editor = Editor(lambda: None, list(history))
+    editor.set_text(marked.replace("|", ""))
+    while editor.cursor > marked.index("|"):
+        editor.act("backward-char")
+    return editor
+
+
+def state(editor):
+    return f"{editor.text[: editor.cursor]}|{editor.text[editor.cursor :]}"
+
+
+@pytest.mark.parametrize(
+    ("before", "actions", "after"),
+    [
+        ("one\ntw|o", "beginning-of-line", "one\n|two"),
+        ("o|ne\ntwo", "end-of-line", "one|\ntwo"),
+        ("a foo.bar|", "backward-word", "a foo.|bar"),
+        ("a| foo.bar", "forward-word", "a foo|.bar"),
+        ("a foo.bar |", "unix-word-rubout", "a |"),
+        ("a foo.bar|", "backward-kill-word backward-kill-word beginning-of-buffer yank", "foo.bar|a "),
+        ("a|b\nc", "kill-line kill-line end-of-buffer yank", "acb\n|"),
+        ("x\nab|c", "unix-line-discard", "x\n|c"),
+        ("|one two", "kill-word", "| two"),
+        ("ab|", "transpose-chars", "ba|"),
+        (f"a{FAMILY}|", "backward-delete-char", "a|"),
+        ("|e\u0301x", "delete-char", "|x"),
+        ("a|b", "newline", "a\n|b"),
+        ("a|b", "kill-buffer undo", "a|b"),
+        ("abcd\nx\n日本|語", "previous-line previous-line", "abcd|\nx\n日本語"),
+        ("ab|cd\n日本語", "next-line", "abcd\n日|本語"),
+    ],
+)
+def test_actions_do_what_readline_does(before, actions, after):
+    editor = holding(before)
+    for action in actions.split():
+        editor.act(action)
+    assert state(editor) == after
+
+
+def test_only_printable_keys_are_taken_and_each_change_is_told():
+    changes = []
+    editor = Editor(lambda: changes.append(editor.text), [])
+    assert [editor.keypress((20,), key) for key in ("a", "日", "enter", "ctrl a", "\x1b")][1:3] == [
+        None,
+        "enter",
+    ]
+    editor.act("backward-char")
+    editor.insert("x\r\ny\rz")
+    assert changes == ["a", "a日", "ax\ny\nz日"]
+
+
+def test_history_gives_the_draft_back_and_can_be_searched():
+    editor = holding("draft|", ["make tea", "two\nlines", "make toast"])
+    seen = []
+    for action in ["previous-line"] * 5 + ["next-history"] * 4:
+        editor.act(action)
+        seen.append(editor.text)
+    assert seen[:5] == ["make toast", "two\nlines", "two\nlines", "make tea", "make tea"]
+    assert seen[-1] == "draft"
+    editor.set_text("MAKE")
+    editor.act("reverse-search-history")
+    editor.act("reverse-search-history")
+    assert editor.text == "make tea"
+
+
+@pytest.mark.parametrize("paste", ["line\n" * 200_000, "日本 word " * 125_000], ids=["lines", "one line"])
+def test_a_large_paste_is_capped_in_height_and_wrapped_only_near_the_cursor(paste):
+    editor = holding("|")
+    wrapping._wrapped.cache_clear()
+    editor.insert(paste)
+    editor.insert("end")
+    shown = painted(editor, 40)
+    assert len(shown) == editor.rows((40,)) == editor.max_rows
+    assert shown[0].startswith("⋮") and shown[-1].endswith("end")
+    assert wrapping._wrapped.cache_info().misses < 10
+
+
+TYPED = ["word ", "\n", "日本", FAMILY, "\t", "\x1b[2J", "x" * 4000, "\u0301", " ", "/"]
+
+
+@given(st.lists(st.sampled_from([*ACTIONS, *TYPED * 2]), max_size=20), st.integers(1, 80), st.integers(1, 8))
+def test_the_cursor_stays_in_view_whatever_is_done(steps, width, height):
+    editor = holding("|", ["earlier"])
+    editor.max_rows = height
+    for step in steps:
+        (editor.act if step in ACTIONS else editor.insert)(step)
+        canvas = editor.render((width,), True)
+        assert 0 <= canvas.cursor[0] < width and 0 <= canvas.cursor[1] < canvas.rows() <= height
+        assert b"\x1b" not in b"".join(canvas.text)
+
+
+async def test_commands_agents_and_paths_complete(client, home):
+    async def completed(text, times=1):
+        editor = holding(text)
+        for _ in range(times):
+            await editor.complete(client, str(home.work))
+        return state(editor)
+
+    (home.work / "src").mkdir()
+    for name in ("src/main.py", "src/mark.py", "src/.hidden"):
+        (home.work / name).touch()
+    assert await completed("/compa|") == "/compact |"
+    assert await completed("/compact i|") == "/compact index |"
+    assert await completed("look at s| please") == "look at src/| please"
+    assert await completed("see `src/|") == "see `src/ma|"
+    assert await completed("see src/|", times=3) == "see src/mark.py |"
+    assert await completed("no/such/|") == "no/such/|"
+    assert "/context [AGENT]" in "".join(painted(holding("/con|"), 80))
+
+
+async def test_the_external_editor_changes_the_text_or_says_why_not(monkeypatch):
+    monkeypatch.delenv("VISUAL", raising=False)
+    monkeypatch.setenv("EDITOR", "sed -i -e s/old/new/ -e '$s/$/\\r\\n/'")
+    assert await external.edit("old 日本") == "new 日本"
+    monkeypatch.setenv("VISUAL", "false")
+    with pytest.raises(ArbiterError, match="`false` exited with status 1"):
+        await external.edit("text")
