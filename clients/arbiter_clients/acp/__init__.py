@@ -1,0 +1,1 @@
+"""`arbiter acp`: the Agent Client Protocol, bridged to the daemon."""

@@ -1,0 +1,109 @@
+"""Tool calls, results and commands in the shapes that editors draw."""
+
+import re
+from itertools import groupby
+from typing import Any
+
+from acp import schema
+
+from arbiter_clients import calls
+from arbiter_clients.commands.table import commands
+from arbiter_protocol.types import Approval, Entry, ToolCall
+
+_KINDS = {
+    "shell": "execute",
+    "read": "read",
+    "write": "edit",
+    "edit": "edit",
+    "list": "search",
+    "search": "search",
+    "recall": "search",
+    "fetch": "fetch",
+    "delegate": "think",
+    "advisor": "think",
+}
+
+
+def text(words: str) -> schema.TextContentBlock:
+    return schema.TextContentBlock(type="text", text=words)
+
+
+def fenced(code: str, language: str = "") -> str:
+    """As Markdown that shows the text exactly, whatever it holds."""
+    fence = "`" * max(3, 1 + max(map(len, re.findall("`+", code)), default=0))
+    return f"{fence}{language}\n{code.removesuffix(chr(10))}\n{fence}"
+
+
+def output(printed: str) -> list[Any]:
+    return [_markdown(fenced(printed))] if printed else []
+
+
+def kind(tool: str) -> Any:
+    return _KINDS.get(tool, "other")
+
+
+def described(call: ToolCall, asker: Entry) -> dict[str, Any]:
+    """The fields of a new tool call."""
+    whose = f"{asker.agent}: " if asker.depth else ""
+    return {
+        "title": f"{whose}{call.name} {calls.subject(call)}".strip(),
+        "kind": kind(call.name),
+        "raw_input": calls.arguments(call),
+    }
+
+
+def result(entry: Entry) -> dict[str, Any]:
+    """The fields that a result changes."""
+    fields: dict[str, Any] = {"status": "completed" if entry.status == "complete" else "failed"}
+    fields["content"] = (entry.path and _hunks(entry.path, entry.diff)) or output(entry.text)
+    if entry.path:
+        fields["locations"] = [schema.ToolCallLocation(path=entry.path)]
+    return fields
+
+
+def question(approval: Approval) -> list[Any]:
+    warning = [_markdown(fenced(f"Warning: {approval.warning}"))] if approval.warning else []
+    return [*warning, _markdown(fenced(approval.detail or approval.summary, approval.syntax))]
+
+
+def options(approval: Approval) -> list[schema.PermissionOption]:
+    offered = [
+        schema.PermissionOption(option_id="allow", name="Allow", kind="allow_once"),
+        schema.PermissionOption(option_id="deny", name="Deny", kind="reject_once"),
+    ]
+    if approval.always:
+        name = f"Always allow {approval.always}"
+        offered.insert(1, schema.PermissionOption(option_id="always", name=name, kind="allow_always"))
+    return offered
+
+
+def available_commands() -> schema.AvailableCommandsUpdate:
+    """A name there is one word, so `/chat new` and its like are one command with a hint."""
+    listed = []
+    for name, group in groupby(sorted(commands().items()), lambda pair: pair[0].split()[0]):
+        family = [command for _, command in group]
+        forms = filter(None, (each.usage.removeprefix(f"/{name}").strip() for each in family))
+        about = family[0].help if len(family) == 1 else f"See /help {name}."
+        command = schema.AvailableCommand(name=name, description=about)
+        if hint := " | ".join(forms):
+            command.input = schema.AvailableCommandInput(schema.UnstructuredCommandInput(hint=hint))
+        listed.append(command)
+    return schema.AvailableCommandsUpdate(
+        session_update="available_commands_update", available_commands=listed
+    )
+
+
+def _markdown(words: str) -> schema.ContentToolCallContent:
+    return schema.ContentToolCallContent(type="content", content=text(words))
+
+
+def _hunks(path: str, diff: str) -> list[Any]:
+    """Editors want the text before and after, and a unified diff has both for each hunk."""
+    found = []
+    for hunk in re.split(r"(?m)^@@ .*\n", diff)[1:]:
+        lines = hunk.split("\n")
+        old, new = ("".join(f"{line[1:]}\n" for line in lines if line[:1] in (" ", side)) for side in "-+")
+        found.append(
+            schema.FileEditToolCallContent(type="diff", path=path, old_text=old or None, new_text=new)
+        )
+    return found

@@ -1,0 +1,22 @@
+"""Serves one editor on stdin and stdout."""
+
+import asyncio
+from typing import cast
+
+import acp
+
+from arbiter_clients.acp.bridge import Bridge
+from arbiter_clients.target import Target
+
+
+def run(target: Target) -> int:
+    asyncio.run(_serve(target))
+    return 0
+
+
+async def _serve(target: Target) -> None:
+    bridge = Bridge(target)
+    try:
+        await acp.run_agent(cast(acp.Agent, bridge))  # The SDK refuses the optional methods that it lacks.
+    finally:
+        await bridge.close()

@@ -1,0 +1,155 @@
+"""Turns a conversation's state into session updates. It remembers what it has told, and tells only the rest.
+
+An editor can only append, so where the daemon takes text back, that is said in words.
+"""
+
+from typing import Any
+
+from acp import schema
+
+from arbiter_clients.acp import content
+from arbiter_protocol.events import Snapshot
+from arbiter_protocol.types import UNTITLED, Entry
+
+Update = Any  # The SDK has no name for the union.
+
+_LIVE_OUTPUT_CHARS = 4000
+
+
+class Narrator:
+    """`own_turns` were sent by the editor, which has shown their prompts and will be told of their failure."""
+
+    def __init__(self) -> None:
+        self.own_turns: set[int] = set()
+        self._told = {"reasoning": "", "text": ""}
+        self._calls: dict[tuple[str, str], str] = {}
+        self._outputs: dict[str, str] = {}
+        self._title = UNTITLED
+        self._usage: object = None
+        self._activity: str | None = None
+        self._last_chunk = ""  # Its kind. Editors join neighbouring chunks of one kind.
+
+    def call_id(self, agent: str, call_id: str) -> str:
+        """Models reuse their ids, and the protocol wants one for each call."""
+        return self._calls.get((agent, call_id), call_id)
+
+    def is_open(self, call_id: str) -> bool:
+        return call_id in self._calls.values()
+
+    def prompted(self) -> None:
+        """The editor has shown a prompt of its own."""
+        self._last_chunk = "user"
+
+    def aside(self, markdown: str) -> list[Update]:
+        """Words of Arbiter's own, set off from any reply."""
+        update = self._chunk("text", markdown, starts=True)
+        if self._told["text"]:
+            update.content.text += "\n\n"
+        return [update]
+
+    def entry(self, entry: Entry) -> list[Update]:
+        if entry.role == "assistant":
+            return self._reply(entry)
+        if entry.role == "tool":
+            return self._result(entry)
+        own = entry.turn_id in self.own_turns
+        if entry.depth or (own and (entry.role == "user" or entry.status == "failed")):
+            return []
+        if entry.role == "user":
+            files = "".join(f"\n[attached: {each.name}]" for each in entry.attachments)
+            return [self._chunk("user", entry.text + files, starts=True)]
+        return self.aside(
+            _quoted("Earlier messages were summarised." if entry.role == "summary" else entry.text)
+        )
+
+    def live(self, state: Snapshot) -> list[Update]:
+        """Call it once every entry of the state has been told."""
+        updates: list[Update] = []
+        if state.turn is None:
+            self._told = dict.fromkeys(self._told, "")
+        else:
+            thoughts = (s.text for s in state.streams if (s.kind, s.agent) == ("reasoning", state.turn.agent))
+            updates += self._grown(next(thoughts, ""), state.partial or "")
+        for stream in state.streams:
+            call_id, tail = self.call_id(stream.agent, stream.call_id), stream.text[-_LIVE_OUTPUT_CHARS:]
+            if stream.kind == "output" and self._outputs.get(call_id) != tail:
+                self._outputs[call_id] = tail
+                updates.append(progress(call_id, status="in_progress", content=content.output(tail)))
+        if state.activity and not self._activity:
+            updates.append(self._chunk("reasoning", state.activity, starts=True))
+        self._activity = state.activity
+        return updates + self._about(state)
+
+    def _about(self, state: Snapshot) -> list[Update]:
+        updates: list[Update] = []
+        conversation = state.conversation
+        if conversation.title != self._title:
+            self._title = conversation.title
+            updates.append(schema.SessionInfoUpdate(session_update="session_info_update", title=self._title))
+        use = state.context.get(conversation.agent)
+        if use and use.window and use != self._usage:
+            self._usage, cost = use, schema.Cost(amount=conversation.cost, currency="USD")
+            updates.append(
+                schema.UsageUpdate(session_update="usage_update", used=use.tokens, size=use.window, cost=cost)
+            )
+        return updates
+
+    def _reply(self, entry: Entry) -> list[Update]:
+        updates: list[Update] = []
+        if not entry.depth:
+            # What is kept of a reply may lack its last white space or, after a crash, its last words.
+            reasoning, text = (
+                told
+                if told.startswith(kept) and (entry.status != "complete" or not told[len(kept) :].strip())
+                else kept
+                for told, kept in zip(self._told.values(), (entry.reasoning, entry.text), strict=True)
+            )
+            updates += self._grown(reasoning, text)
+            self._told = dict.fromkeys(self._told, "")
+            if entry.status != "complete":
+                updates += self.aside(_quoted(f"{entry.status.capitalize()}."))
+        for call in entry.tool_calls:
+            call_id = self._calls[entry.agent, call.id] = f"{entry.id}-{call.id}"
+            updates.append(self._started(call_id, status="pending", **content.described(call, entry)))
+        return updates
+
+    def _result(self, entry: Entry) -> list[Update]:
+        call_id = self._calls.pop((entry.agent, entry.call_id or ""), None)
+        if call_id is None:
+            return [self._started(str(entry.id), title=entry.tool or "tool", **content.result(entry))]
+        self._outputs.pop(call_id, None)
+        return [progress(call_id, **content.result(entry))]
+
+    def _started(self, call_id: str, **fields: Any) -> Update:
+        self._last_chunk = ""
+        return schema.ToolCallStart(session_update="tool_call", tool_call_id=call_id, **fields)
+
+    def _grown(self, reasoning: str, text: str) -> list[Update]:
+        updates: list[Update] = []
+        if not reasoning.startswith(self._told["reasoning"]):
+            self._told["reasoning"] = ""
+        if not text.startswith(self._told["text"]):
+            self._told["text"] = ""
+            updates += self.aside(_quoted("The reply above broke off, and starts again."))
+        for kind, whole in (("reasoning", reasoning), ("text", text)):
+            if more := whole[len(self._told[kind]) :]:
+                updates.append(self._chunk(kind, more, starts=not self._told[kind]))
+                self._told[kind] = whole
+        return updates
+
+    def _chunk(self, kind: str, words: str, starts: bool) -> Update:
+        block = content.text("\n\n" * (starts and self._last_chunk == kind) + words)
+        self._last_chunk = kind
+        if kind == "user":
+            return schema.UserMessageChunk(session_update="user_message_chunk", content=block)
+        if kind == "reasoning":
+            return schema.AgentThoughtChunk(session_update="agent_thought_chunk", content=block)
+        return schema.AgentMessageChunk(session_update="agent_message_chunk", content=block)
+
+
+def progress(call_id: str, **fields: Any) -> Update:
+    return schema.ToolCallProgress(session_update="tool_call_update", tool_call_id=call_id, **fields)
+
+
+def _quoted(words: str) -> str:
+    return "> " + words.replace("\n", "\n> ")

@@ -1,0 +1,193 @@
+"""An editor's session: it takes prompts, and is the surface for slash commands typed there."""
+
+import contextlib
+import os
+from itertools import count
+
+import acp
+from acp import schema
+
+from arbiter_clients.acp import content
+from arbiter_clients.acp.narrator import progress
+from arbiter_clients.acp.relay import Relay
+from arbiter_clients.client import Client
+from arbiter_clients.commands import table
+from arbiter_clients.target import Unreachable
+from arbiter_protocol.errors import ArbiterError, Code
+from arbiter_protocol.methods.conversations import MarkSeen
+from arbiter_protocol.methods.mcp import McpServer, ProvideServers
+from arbiter_protocol.methods.turns import Cancel, Send, Upload, Wait
+from arbiter_protocol.tasks import Tasks
+from arbiter_protocol.types import INDEX, Mode
+
+_YES_OR_NO = [
+    schema.PermissionOption(option_id="yes", name="Yes", kind="allow_once"),
+    schema.PermissionOption(option_id="no", name="No", kind="reject_once"),
+]
+
+
+class Session:
+    def __init__(
+        self,
+        client: Client,
+        editor: acp.Client,
+        session_id: str,
+        servers: dict[str, McpServer],
+        unusable: list[str],
+    ) -> None:
+        self.client = client
+        self.agent = INDEX
+        self._editor = editor
+        self._id = session_id
+        # A server's command and keys belong to this machine.
+        self._servers = servers if client.target.local else {}
+        self._unusable = unusable + [name for name in servers if name not in self._servers]
+        self._relays: list[Relay] = []  # One, once open.
+        self._uploads: list[Upload] = []
+        self._awaited: list[tuple[int, int]] = []  # Conversation and turn.
+        self._cancels = 0
+        self._questions = count(1)
+        self._tasks = Tasks()
+        client.connection_listeners.append(self._connection_changed)
+
+    @property
+    def conversation_id(self) -> int:
+        return self._relay.mirror.conversation_id
+
+    @property
+    def _relay(self) -> Relay:
+        if not self._relays:
+            raise ArbiterError(Code.NOT_FOUND, "The session is closed.")
+        return self._relays[0]
+
+    async def open(self, conversation_id: int, cwd: str, replay: bool) -> None:
+        await self._follow(conversation_id, replay)
+        workspace = self._relay.mirror.state.conversation.cwd
+        if self.client.target.local and workspace and os.path.realpath(workspace) != os.path.realpath(cwd):
+            self.show(f"This conversation's tools work in {workspace}. `/workspace {cwd}` moves them here.")
+        if self._unusable:
+            why = "need stdio or HTTP" if self.client.target.local else "are not sent to another machine"
+            self.show(f"Not using {', '.join(self._unusable)}: MCP servers {why}.")
+        self._relay.add(content.available_commands())
+
+    async def close(self) -> None:
+        self.client.connection_listeners.remove(self._connection_changed)
+        await self._tasks.close()
+        await self._leave()
+
+    async def prompt(self, text: str, uploads: list[Upload]) -> bool:
+        """Returns once all that the prompt began is over and told. False if the editor cancelled it."""
+        cancels = self._cancels
+        self._uploads += uploads
+        self._relay.narrator.prompted()
+        try:
+            await (self._command(text.strip()) if table.is_command(text.strip()) else self.send(text))
+            while self._awaited:
+                await self._finish(*self._awaited[0])
+        except ArbiterError:
+            if cancels == self._cancels:
+                raise
+        if self._relays:
+            await self._relay.catch_up()
+        return cancels == self._cancels
+
+    async def cancel(self, others_too: bool) -> None:
+        """Stop the editor's own turns or, with `others_too` and none of its own, whichever is running."""
+        self._cancels += 1
+        async with self._relay.floor:  # Waits for a send that is under way.
+            turns = [Cancel(*each) for each in reversed(self._awaited)]
+        for each in turns or [Cancel(self.conversation_id)] * others_too:
+            await self.client.call(each)
+
+    # This is `commands.surface.Surface`.
+
+    def show(self, text: str) -> None:
+        self._relay.add(*self._relay.narrator.aside(content.fenced(text)))
+
+    async def confirm(self, question: str) -> bool:
+        call_id = f"question-{os.getpid()}-{next(self._questions)}"
+        title, shown = question.partition("\n")[0], content.output(question)
+        self._relay.add(schema.ToolCallStart(session_update="tool_call", tool_call_id=call_id, title=title))
+        await self._relay.catch_up()
+        call = schema.ToolCallUpdate(tool_call_id=call_id, title=title, content=shown)
+        agreed = await self._relay.ask(call, _YES_OR_NO) == "yes"
+        self._relay.add(progress(call_id, status="completed" if agreed else "failed"))
+        return agreed
+
+    async def choose(self, title: str, options: list[str]) -> int | None:
+        self.show("\n".join([title, *options]))
+        return None
+
+    async def switch(self, conversation_id: int, entry_id: int | None = None) -> None:
+        if conversation_id != self.conversation_id:
+            await self._relay.catch_up()
+            await self._follow(conversation_id, replay=False)
+            self.use(self.agent)
+            self.show(f"This session now goes on in conversation {conversation_id}.")
+
+    def use(self, agent: str) -> None:
+        self.agent = agent
+        self._relay.add(schema.CurrentModeUpdate(session_update="current_mode_update", current_mode_id=agent))
+
+    def fill(self, text: str) -> None:
+        self.show(f"To edit and send:\n{text}")
+
+    def attach(self, upload: Upload) -> None:
+        self._uploads.append(upload)
+
+    async def send(self, text: str, agent: str | None = None, mode: Mode = "queue") -> None:
+        uploads, self._uploads = self._uploads, []
+        send = Send(self.conversation_id, text, agent or self.agent, mode=mode, attachments=uploads)
+        async with self._relay.floor:  # Or the prompt's entry could be told before it is known as our own.
+            turn_id = (await self.client.call(send)).turn_id
+            self._relay.narrator.own_turns.add(turn_id)
+            self._awaited.append((self.conversation_id, turn_id))
+
+    async def _command(self, line: str) -> None:
+        before = self._relay.mirror.state
+        try:
+            await table.run(self, line)
+        except ArbiterError as error:
+            self.show(error.message)
+        now = self._relay.mirror.state
+        began = now.turn and not before.turn and now.conversation_id == before.conversation_id
+        if now.turn and began and not self._awaited:
+            self._awaited.append((now.conversation_id, now.turn.turn_id))
+
+    async def _finish(self, conversation_id: int, turn_id: int) -> None:
+        try:
+            ended = await self.client.call(Wait(conversation_id, turn_id))
+        finally:
+            self._awaited = [each for each in self._awaited if each != (conversation_id, turn_id)]
+        await self._relay.catch_up()
+        await self.client.call(MarkSeen(conversation_id))
+        if ended.state == "failed":
+            raise ArbiterError(Code.MODEL, ended.error or "The turn failed.")
+        if ended.state == "held":
+            self.show("This message is held. /continue sends it.")
+
+    async def _follow(self, conversation_id: int, replay: bool) -> None:
+        mirror = await self.client.attach(conversation_id)
+        await self._leave()
+        self._relays = [Relay(self.client, self._editor, self._id, mirror, replay)]
+        self.agent = mirror.state.conversation.agent
+        await self._provide(self._servers)
+        if replay:
+            await self._relay.catch_up(live=False)
+        self._relay.start()
+
+    async def _leave(self) -> None:
+        for relay in self._relays:
+            if self.client.connected:
+                with contextlib.suppress(ArbiterError, Unreachable):
+                    await self._provide({})
+            await relay.close()
+        self._relays = []
+
+    async def _provide(self, servers: dict[str, McpServer]) -> None:
+        if self._servers:
+            await self.client.call(ProvideServers(self.conversation_id, servers))
+
+    def _connection_changed(self, problem: str | None) -> None:
+        if problem is None and self._relays:  # A new daemon has not heard of the servers.
+            self._tasks.spawn("provide MCP servers", self._provide(self._servers))

@@ -1,0 +1,215 @@
+-- The `:Arbiter` command.
+local files = require("arbiter.files")
+local render = require("arbiter.render")
+local rpc = require("arbiter.rpc")
+local View = require("arbiter.view")
+
+local M = {}
+
+local TAIL, LISTED = 200, 1000
+
+local views = {}
+local last_used
+
+local function complain(message)
+  vim.notify("Arbiter: " .. message, vim.log.levels.ERROR)
+end
+
+local function call(method, params, done)
+  rpc.call(method, params, function(problem, result)
+    if problem then
+      complain(problem)
+    elseif done then
+      done(result)
+    end
+  end)
+end
+
+local function attach(id)
+  rpc.call("conversation.attach", { conversation_id = id, tail = TAIL }, function(problem)
+    if problem and rpc.connected then
+      complain(problem)
+    end
+  end)
+end
+
+function rpc.on_change()
+  for id, view in pairs(views) do
+    if rpc.connected then
+      attach(id)
+    end
+    view:draw_soon()
+  end
+end
+
+function rpc.on_event(event)
+  local view = views[event.conversation_id]
+  if not view then
+    return
+  end
+  view:hear(event)
+  if event.type == "snapshot" or (event.type == "entry" and event.entry.role == "tool") then
+    files.reload(event.entry and event.entry.path)
+  elseif event.type == "approval" and vim.fn.bufwinid(view.buffer) == -1 then
+    vim.notify(("Arbiter: an approval waits; see :Arbiter open %d"):format(view.id), vim.log.levels.WARN)
+  elseif event.type == "turn_finished" and vim.fn.bufwinid(view.buffer) ~= -1 then
+    rpc.call("conversation.seen", { conversation_id = view.id }, function() end)
+  end
+end
+
+local function follow(conversation)
+  local id = conversation.id
+  if not views[id] then
+    views[id] = View.new(id)
+    vim.api.nvim_create_autocmd("BufUnload", {
+      buffer = views[id].buffer,
+      once = true,
+      callback = function(unloaded)
+        views[id] = nil
+        if rpc.connected then
+          rpc.call("conversation.detach", { conversation_id = id }, function() end)
+        end
+        vim.schedule(function()
+          pcall(vim.api.nvim_buf_delete, unloaded.buf, { force = true }) -- Frees its name, unless wiped.
+        end)
+      end,
+    })
+    attach(id)
+  end
+  last_used = id
+  views[id]:reveal()
+  return views[id]
+end
+
+--- The conversation of this buffer, or else the one last opened.
+local function current()
+  return views[vim.b.arbiter_conversation or last_used]
+end
+
+local function on_current(action)
+  return function()
+    if current() and current().state then
+      return action(current())
+    end
+    complain("no conversation is open; use :Arbiter open.")
+  end
+end
+
+local function selection(command)
+  if command.range == 0 then
+    return ""
+  end
+  local code = table.concat(vim.api.nvim_buf_get_lines(0, command.line1 - 1, command.line2, false), "\n")
+  local name = vim.api.nvim_buf_get_name(0)
+  local place = ("%s:%d-%d"):format(name == "" and "[No Name]" or name, command.line1, command.line2)
+  return "\n\n" .. place .. "\n" .. render.fenced(code, vim.bo.filetype)
+end
+
+local function sender(mode)
+  return function(text, command)
+    local quoted, view = selection(command), current()
+    local function send(typed)
+      local function to(conversation)
+        local key = vim.fn.sha256(vim.uv.os_getpid() .. ":" .. vim.uv.hrtime())
+        local params = { conversation_id = follow(conversation).id, text = vim.trim(typed .. quoted) }
+        call("turn.send", vim.tbl_extend("error", params, { key = key, mode = mode }))
+      end
+      if not typed or typed .. quoted == "" then
+        return
+      elseif view then
+        return to(view)
+      end
+      call("conversation.create", { cwd = vim.fn.getcwd() }, to)
+    end
+    if text == "" then
+      return vim.ui.input({ prompt = "Arbiter: " }, send)
+    end
+    send(text)
+  end
+end
+
+--- It answers only an approval that is drawn in a window, so never one that could not have been read.
+local function answerer(decision, always)
+  return on_current(function(view)
+    if not view.asked then
+      return complain("no approval is waiting.")
+    elseif vim.fn.bufwinid(view.buffer) == -1 then
+      view:reveal()
+      return vim.notify("Arbiter: read the approval, then answer again.", vim.log.levels.WARN)
+    end
+    call("approval.answer", { approval_id = view.asked.id, decision = decision, always = always })
+  end)
+end
+
+local actions = {
+  send = sender("queue"),
+  steer = sender("steer"),
+  allow = answerer("allow", false),
+  always = answerer("allow", true),
+  deny = answerer("deny", false),
+}
+
+function actions.open(text)
+  if text ~= "" then
+    local id = tonumber(text:match("^#?(%d+)$"))
+    if not id then
+      return complain(text .. " is not a conversation's id.")
+    end
+    return call("conversation.get", { conversation_id = id }, follow)
+  end
+  call("conversation.list", { limit = LISTED }, function(page)
+    vim.ui.select(vim.list_extend({ {} }, page.conversations), {
+      prompt = "Conversation",
+      format_item = function(each)
+        return each.id and ("#%d %s"):format(each.id, each.title) or "+ New conversation"
+      end,
+    }, function(picked)
+      if picked then
+        return picked.id and follow(picked) or actions.new("")
+      end
+    end)
+  end)
+end
+
+function actions.new(title)
+  call("conversation.create", { cwd = vim.fn.getcwd(), title = title ~= "" and title or nil }, follow)
+end
+
+actions.cancel = on_current(function(view)
+  call("turn.cancel", { conversation_id = view.id })
+end)
+
+actions.continue = on_current(function(view)
+  call("turn.continue", { conversation_id = view.id })
+end)
+
+actions.older = on_current(function(view)
+  local first = view.state.entries[1]
+  if not view.state.more then
+    return vim.notify("Arbiter: there are no older messages.")
+  end
+  call("conversation.history", { conversation_id = view.id, before = first.id, limit = TAIL }, function(page)
+    if views[view.id] == view and view.state.entries[1].id == first.id then
+      view:prepend(page)
+    end
+  end)
+end)
+
+function M.complete(start, line)
+  local names = line:match("Arbiter%s+%S*$") and vim.tbl_keys(actions) or {}
+  table.sort(names)
+  return vim.tbl_filter(function(name)
+    return vim.startswith(name, start)
+  end, names)
+end
+
+function M.run(command)
+  local name, text = command.args:match("^(%S*)%s*(.*)$")
+  local action = actions[name ~= "" and name or command.range > 0 and "send" or "open"]
+  if not action then
+    return complain(("there is no action %s. See :help :Arbiter."):format(name))
+  end
+  action(text, command)
+end
+
+return M

@@ -1,0 +1,93 @@
+-- A conversation as lines of Markdown.
+local M = {}
+
+local MARKS = { complete = "✓", failed = "✗", interrupted = "■" }
+local SUBJECT_CHARS = 100
+
+local function add(lines, text, prefix)
+  for line in vim.gsplit(text, "\n", { plain = true }) do
+    table.insert(lines, (prefix or "") .. line:gsub("\r$", ""))
+  end
+end
+
+local function paragraph(lines, text, prefix)
+  add(lines, text, prefix)
+  table.insert(lines, "")
+end
+
+local function brief(text)
+  return vim.fn.strcharpart((text:sub(1, 4 * SUBJECT_CHARS):gsub("[%s%z]+", " ")), 0, SUBJECT_CHARS)
+end
+
+--- The text in a fence that nothing in it can close.
+function M.fenced(text, language)
+  local fence = "```"
+  while text:find(fence, 1, true) do
+    fence = fence .. fence
+  end
+  return ("%s%s\n"):format(fence, language) .. text:gsub("\n$", "") .. "\n" .. fence
+end
+
+local function subject(call)
+  local ok, given = pcall(vim.json.decode, call.arguments)
+  local value = ok and type(given) == "table" and (given.command or given.path or given.query or given.url)
+  return brief(type(value) == "string" and value or call.arguments)
+end
+
+function M.entry(entry)
+  local lines = {}
+  local delegated = (entry.depth or 0) > 0
+  if entry.role == "user" then
+    paragraph(lines, delegated and "### Task for " .. entry.agent or "## You")
+    paragraph(lines, entry.text)
+    for _, file in ipairs(entry.attachments or {}) do
+      paragraph(lines, "Attached: " .. file.name, "> ")
+    end
+  elseif entry.role == "assistant" then
+    if entry.text ~= "" then
+      paragraph(lines, (delegated and "### " or "## ") .. entry.agent)
+      paragraph(lines, entry.text)
+    end
+    if entry.status ~= "complete" then
+      paragraph(lines, entry.status, "> ■ ")
+    end
+    for _, call in ipairs(entry.tool_calls or {}) do
+      paragraph(lines, call.name .. " " .. subject(call), "> ▸ ")
+    end
+  elseif entry.role == "tool" then
+    paragraph(lines, ("%s %s: %s"):format(MARKS[entry.status], entry.tool or "tool", brief(entry.text)), "> ")
+    if entry.diff then
+      paragraph(lines, M.fenced(entry.diff, "diff"))
+    end
+  else
+    paragraph(lines, entry.role == "summary" and "Earlier messages were summarised." or entry.text, "> ")
+  end
+  return lines
+end
+
+--- What follows the entries: the reply so far, approvals, the queue, and any trouble.
+function M.live(state, connected)
+  local lines = {}
+  if state.turn then
+    paragraph(lines, "## " .. state.turn.agent)
+    paragraph(lines, state.partial or "…")
+  end
+  for _, approval in ipairs(state.approvals) do
+    paragraph(lines, ("## Approval %d: %s %s"):format(approval.id, approval.tool, brief(approval.summary)))
+    paragraph(lines, M.fenced(approval.detail, approval.syntax))
+    if approval.warning then
+      paragraph(lines, "Warning: " .. approval.warning, "> ")
+    end
+    local always = approval.always and (", `:Arbiter always` (%s)"):format(approval.always) or ""
+    paragraph(lines, ("`:Arbiter allow`%s or `:Arbiter deny`"):format(always))
+  end
+  for _, queued in ipairs(state.queue) do
+    paragraph(lines, (queued.held and "Held until `:Arbiter continue`: " or "Queued: ") .. brief(queued.text), "> ")
+  end
+  for _, notice in pairs({ state.activity, state.storage_error, not connected and "Reconnecting…" or nil }) do
+    paragraph(lines, notice, "> ")
+  end
+  return lines
+end
+
+return M

@@ -1,0 +1,80 @@
+-- A conversation's state: a snapshot, and how each later event changes it. Unknown events change nothing.
+local M = {}
+
+local changes = {}
+
+function changes.delta(state, event)
+  state.partial = (state.partial or "") .. event.text
+end
+
+function changes.entry(state, event)
+  table.insert(state.entries, event.entry)
+  if event.entry.role == "assistant" and state.turn and state.turn.agent == event.entry.agent then
+    state.partial = nil
+  end
+end
+
+function changes.turn_started(state, event)
+  state.turn = event
+end
+
+function changes.turn_finished(state, event)
+  if state.turn and state.turn.turn_id == event.turn_id then
+    state.turn, state.partial, state.activity = nil, nil, nil
+  end
+end
+
+function changes.approval(state, event)
+  table.insert(state.approvals, event.approval)
+end
+
+function changes.approval_settled(state, event)
+  state.approvals = vim.tbl_filter(function(approval)
+    return approval.id ~= event.approval_id
+  end, state.approvals)
+end
+
+function changes.queue(state, event)
+  state.queue = event.queue
+end
+
+function changes.activity(state, event)
+  state.activity = event.text
+end
+
+function changes.updated(state, event)
+  state.conversation = event.conversation
+end
+
+function changes.storage(state, event)
+  state.storage_error = event.error
+end
+
+function changes.purged(state)
+  state.entries, state.more, state.activity = {}, false, "This conversation was purged."
+end
+
+--- A snapshot replaces the state, but entries from before it are kept if they join up with its own.
+local function renewed(state, snapshot)
+  local first = snapshot.entries[1]
+  for at, entry in ipairs(state and state.entries or {}) do
+    if first and entry.id == first.id then
+      snapshot.entries = vim.list_extend(vim.list_slice(state.entries, 1, at - 1), snapshot.entries)
+      snapshot.more = state.more
+      break
+    end
+  end
+  return snapshot
+end
+
+function M.apply(state, event)
+  if event.type == "snapshot" then
+    return renewed(state, event)
+  end
+  if state and changes[event.type] then
+    changes[event.type](state, event)
+  end
+  return state
+end
+
+return M

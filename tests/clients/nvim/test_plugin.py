@@ -1,0 +1,114 @@
+import shutil
+import threading
+
+from arbiter_protocol import paths
+from tests.support import seeding
+from tests.support.chat import Chat
+from tests.support.editors import PLUGIN, Neovim
+from tests.support.script import Say, call
+from tests.support.waiting import eventually
+
+
+async def test_a_selection_starts_the_daemon_and_a_conversation_that_streams_and_cancels(
+    home, model, connect
+):
+    (home.work / "a.py").write_text("one = 1\ntwo = '```'\nthree = 3\n")
+    model.script(Say("First line\nHalf", hold=threading.Event()))
+    with Neovim(home.work) as nvim:
+        nvim.command("edit a.py")
+        nvim.command("2,3Arbiter send Why 100% | 日本?")
+        await nvim.shows("## index\n\nFirst line\nHalf")
+        fence = "`" * 6
+        assert model.requests[0].last.endswith(
+            f"Why 100% | 日本?\n\n{home.work}/a.py:2-3\n{fence}python\ntwo = '```'\nthree = 3\n{fence}"
+        )
+        assert nvim.command("echo bufname()") == "a.py"
+
+        nvim.command("Arbiter send next")
+        await nvim.shows("> Queued: next")
+        nvim.command("Arbiter cancel")
+        shown = await nvim.shows("echo: next")
+        assert shown.count("Half") == 1 and "> ■ interrupted" in shown and "Queued" not in shown
+
+        nvim.command("bdelete arbiter://1")
+        nvim.command("Arbiter open 1")
+        await nvim.shows("echo: next")
+        for line, problem in [
+            ("open 99", "There is no conversation 99"),
+            ("deny", "no approval"),
+            ("x", "no action"),
+        ]:
+            nvim.command(f"Arbiter {line}")
+            await eventually(lambda problem=problem: problem in nvim.notices())
+
+
+async def test_approvals_are_answered_and_edited_files_reload_unless_they_have_unsaved_changes(
+    chat, home, model
+):
+    (home.work / "a.txt").write_text("old\n")
+    with Neovim(home.work) as nvim:
+        nvim.command("edit a.txt")
+        nvim.command(f"Arbiter open {chat.id}")
+        model.script(call("shell", command="echo by shell > a.txt", network=True), Say("Ran."))
+        await chat.send("run")
+        await nvim.shows("echo by shell > a.txt\n```")
+        nvim.command("Arbiter allow")
+        await nvim.shows("by shell", "a.txt")
+        assert "Approval" not in await nvim.shows("Ran.")
+
+        model.script(
+            call("read", path="a.txt"), call("edit", path="a.txt", old="shell", new="edit"), Say("Ok.")
+        )
+        await chat.turn("edit", allow=["edit"])
+        await nvim.shows("by edit", "a.txt")
+        await nvim.shows("+by edit")
+
+        nvim.command("normal! Iunsaved ")
+        model.script(call("write", path="a.txt", content="again\n"), call("shell", command="x", network=True))
+        await chat.send("edit again", allow=["write"])
+        await nvim.shows("## Approval")
+        assert "unsaved changes" in nvim.notices() and nvim.text("a.txt") == "unsaved by edit"
+        nvim.command("Arbiter deny")
+        await nvim.shows("✗ shell")
+
+
+async def test_a_picked_conversation_pages_back_and_catches_up_after_a_crash(home, connect):
+    with seeding.database(home) as db:
+        texts = [f"m{n}." for n in range(299)] + ["big line\n" * 40_000 + "the end"]
+        picked = seeding.thread(db, texts, title="Kale")
+        seeding.thread(db, ["other"], title="Leek")
+    home.start()
+    with Neovim(home.work) as nvim:
+        nvim.command("let g:pick = 'Kale' | Arbiter")
+        assert "m99." not in await nvim.shows("the end")
+        nvim.command("wincmd w | call search('m150')")
+        nvim.command("Arbiter older")
+        await nvim.shows("m0.")
+
+        home.kill()
+        await nvim.shows("Reconnecting…")
+        home.start()
+        await (await Chat.open(await connect(), picked)).turn("meanwhile")
+        await nvim.shows("echo: meanwhile")
+        shown = await nvim.shows("the end")
+        assert shown.count("m0.") == shown.count("m298.") == 1 and "Reconnecting" not in shown
+        assert nvim.command("echo getline('.')") == "m150."
+
+
+def test_health_help_and_a_long_socket_path(home, monkeypatch):
+    monkeypatch.setenv("ARBITER_SOCKET", str(home.work / ("long" * 30)))
+    with Neovim(home.work) as nvim:
+
+        def health():
+            nvim.command("silent checkhealth arbiter")
+            return nvim.text("%")
+
+        assert "No daemon answers" in health()
+        home.start()
+        assert f"answers on {paths.socket_path()}" in health() and "WARNING" not in health()
+
+        shutil.copytree(PLUGIN / "doc", home.work / "doc")
+        nvim.command(f"set rtp+={home.work} | helptags doc")
+        for action in nvim.lua("return vim.fn.getcompletion('Arbiter ', 'cmdline')"):
+            nvim.command(f"help :Arbiter-{action}")
+            assert f"*:Arbiter-{action}*" in nvim.command("echo getline('.')")
