@@ -8,6 +8,7 @@ import os
 import signal
 import socket
 import sys
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
@@ -70,7 +71,7 @@ async def _serve(
         tasks = Tasks()
         stack.push_async_callback(tasks.close)
         daemon = await stack.enter_async_context(serving(config, listener, options().database))
-        actions = {
+        actions: dict[int, Callable[[], object]] = {
             signal.SIGTERM: daemon.ask_to_stop,
             signal.SIGINT: daemon.ask_to_stop,
             signal.SIGUSR1: partial(daemon.ask_to_stop, restart=True),

@@ -73,7 +73,8 @@ class Session:
     def receive(self, *others: int) -> Json | None:
         """The next message, or None if one of the other file descriptors can be read first."""
         while not self._lines:
-            if others and select.select([self.socket, *others], [], [])[0] != [self.socket]:
+            ours = self.socket.fileno()
+            if others and select.select([ours, *others], [], [])[0] != [ours]:
                 return None
             try:
                 data = self.socket.recv(1 << 18)

@@ -49,11 +49,15 @@ async def _dial(target: Target, start: bool) -> socket.socket:
             except Exception as error:
                 result.set_exception(error)
 
+    def discard(done: Future[socket.socket]) -> None:
+        if not done.cancelled() and not done.exception():
+            done.result().close()
+
     threading.Thread(target=connect, daemon=True).start()
     try:
         return await asyncio.wrap_future(result)
     except asyncio.CancelledError:
-        result.add_done_callback(lambda done: done.cancelled() or done.exception() or done.result().close())
+        result.add_done_callback(discard)
         raise
 
 

@@ -47,7 +47,7 @@ class Remote(Target):
         with tempfile.TemporaryFile() as said, contextlib.ExitStack() as undo:
             undo.callback(ours.close)
             with theirs:
-                ssh = subprocess.Popen(command, stdin=theirs, stdout=theirs, stderr=said)
+                ssh = subprocess.Popen(command, stdin=theirs.fileno(), stdout=theirs.fileno(), stderr=said)
             threading.Thread(target=ssh.wait, daemon=True).start()
             undo.callback(ssh.terminate)
             if _answers(ours):

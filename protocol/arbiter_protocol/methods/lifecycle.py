@@ -6,9 +6,10 @@ from arbiter_protocol.method import Method, method
 
 
 class Invocation(Struct):
-    """The options to give a successor."""
+    """The options to give a successor, and the database in use: a path or `:memory:`."""
 
     arguments: list[str]
+    database: str
 
 
 @method("daemon.invocation", repeatable=True)

@@ -13,4 +13,4 @@ async def invocation(daemon: Daemon, caller: Caller, params: m.GetInvocation) ->
     given = options()
     database = ["--database", given.database] if given.database else []
     log = ["--log", given.log] if given.log not in (None, paths.log_path()) else []
-    return m.Invocation(database + log)
+    return m.Invocation(database + log, daemon.store.path)

@@ -1,0 +1,176 @@
+"""The checks of `arbiterctl doctor`."""
+
+import contextlib
+import importlib.util
+import os
+import shlex
+import shutil
+import sqlite3
+import stat
+import subprocess
+import sys
+from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+from arbiter_clients import lifecycle, service
+from arbiter_clients.blocking import Session
+from arbiter_clients.target import Target, Unreachable
+from arbiter_protocol import __version__, paths
+from arbiter_protocol.errors import ArbiterError, Code
+from arbiter_protocol.limits import MIB
+
+_ANSWER_SECONDS = 30
+_LOW_DISK_BYTES = 100 * MIB
+_PROBE = (
+    "--unshare-all",
+    "--die-with-parent",
+    "--ro-bind",
+    "/",
+    "/",
+    "--proc",
+    "/proc",
+    "--dev",
+    "/dev",
+    "true",
+)
+
+
+class Finding(NamedTuple):
+    """`status` is `ok`, `warning`, `failed` or `skipped`."""
+
+    status: str
+    detail: str
+    fix: str = ""
+
+
+_NO_DAEMON = Finding("skipped", "This needs the daemon.")
+
+
+def examine(target: Target) -> Iterator[tuple[str, Finding]]:
+    yield "settings", _settings()
+    with contextlib.ExitStack() as stack:
+        session = None
+        try:
+            session = stack.enter_context(Session(target, timeout=_ANSWER_SECONDS))
+            greeting = session.hello()
+        except (Unreachable, ArbiterError, OSError) as error:
+            session = None
+            yield "socket", Finding("failed", str(error), "Put that right, then run `arbiterctl restart`.")
+        else:
+            yield "socket", _guarded(partial(_socket, session, greeting["pid"]))
+        for name, check in (("versions", _versions), ("keys", _keys), ("model", _model)):
+            yield name, _guarded(partial(check, session)) if session else _NO_DAEMON
+        yield "sandbox", _guarded(_sandbox)
+        yield "database", _guarded(partial(_database, session))
+
+
+def _guarded(check: Callable[[], Finding]) -> Finding:
+    try:
+        return check()
+    except (Unreachable, ArbiterError, OSError, subprocess.TimeoutExpired) as error:
+        return Finding("failed", str(error), "Put that right, then run `arbiterctl doctor` again.")
+
+
+def _settings() -> Finding:
+    path = Path(paths.home(), "config.toml")
+    if problem := lifecycle.settings_problem(dict(os.environ)):
+        return Finding("failed", problem, "Correct that. A running daemon reads config.toml again by itself.")
+    return Finding(
+        "ok", f"{path} has no mistakes." if path.exists() else f"There is no {path}; defaults apply."
+    )
+
+
+def _socket(session: Session, pid: int) -> Finding:
+    path = paths.socket_path()
+    if (theirs := session.call("daemon.status")["home"]) != paths.home():
+        detail = f"The daemon on {path} serves {theirs}, not {paths.home()}."
+        return Finding("warning", detail, "Unset ARBITER_SOCKET, or set ARBITER_HOME to match.")
+    for each, mode in ((path, 0o600), (paths.home(), 0o700)):
+        if stat.S_IMODE(os.stat(each).st_mode) & 0o077:
+            return Finding("failed", f"Other users can open {each}.", f"chmod {mode:o} {shlex.quote(each)}")
+    keeper = f", as {name}.service" if (name := service.enabled()) else ""
+    return Finding("ok", f"The daemon (pid {pid}) answers on {path}{keeper}.")
+
+
+def _versions(session: Session) -> Finding:
+    if (theirs := session.call("daemon.status")["version"]) == __version__:
+        return Finding("ok", f"The daemon and this client are both {__version__}.")
+    detail = f"The daemon is {theirs}, and this client is {__version__}."
+    return Finding("failed", detail, "Run `arbiterctl restart` from the newer installation.")
+
+
+def _keys(session: Session) -> Finding:
+    stored = Path(paths.home(), "credentials.json")
+    if stored.exists() and stored.stat().st_mode & 0o077:
+        return Finding("failed", f"{stored} is not private.", f"chmod 600 {shlex.quote(str(stored))}")
+    model = session.call("model.get")["model"]
+    if missing := session.call("model.describe", model=model)["note"]:
+        return Finding("failed", missing, f"arbiterctl login {model.partition('/')[0]}")
+    return Finding("ok", f"{model} has its key, or needs none.")
+
+
+def _model(session: Session) -> Finding:
+    described = session.call("model.describe", model=session.call("model.get")["model"])
+    model = described["id"]
+    provider, _, name = model.partition("/")
+    if described["note"]:
+        return Finding("skipped", f"{model} cannot be asked without its key.")
+    if provider == "local":
+        if importlib.util.find_spec("xllamacpp"):
+            return Finding("ok", f"{model} runs on this machine, and is downloaded when first used.")
+        fix = (
+            "Install Arbiter again with its `local` extra, or choose another model: see `arbiterctl models`."
+        )
+        return Finding("failed", f"{model} needs the embedded server, which is not installed.", fix)
+    try:
+        served = [each["id"] for each in session.call("model.list", provider=provider)["models"]]
+    except ArbiterError as error:
+        if error.code != Code.MODEL:
+            raise
+        fix = f"Start {provider}'s server, or correct its address or key in config.toml."
+        return Finding("failed", error.message, fix)
+    if model in served or f"{model}:latest" in served:
+        return Finding("ok", f"{provider} answers, and serves {name}.")
+    fix = "If turns fail, choose a model from `arbiterctl models`."
+    return Finding("warning", f"{provider} answers, but does not list {name}.", fix)
+
+
+def _sandbox() -> Finding:
+    without = "so the shell is unconfined and every command needs approval"
+    if not (bwrap := shutil.which("bwrap")):
+        fix = "Install the package `bubblewrap`." if sys.platform == "linux" else ""
+        return Finding("warning", f"bubblewrap is not on PATH, {without}.", fix)
+    done = subprocess.run([bwrap, *_PROBE], capture_output=True, errors="replace", timeout=_ANSWER_SECONDS)
+    if done.returncode:
+        fix = (
+            "Allow user namespaces for bwrap: see the sysctl user.max_user_namespaces, or AppArmor's profile."
+        )
+        return Finding("warning", f"bubblewrap does not work here, {without}: {done.stderr.strip()}", fix)
+    return Finding("ok", f"{bwrap} works.")
+
+
+def _database(session: Session | None) -> Finding:
+    path = Path(session.call("daemon.invocation")["database"] if session else f"{paths.home()}/tenants.db")
+    if session and (error := session.call("daemon.status")["write_error"]):
+        return Finding(
+            "failed", error, "Put that right, and leave the daemon running: it then saves what it holds."
+        )
+    if str(path) == ":memory:":
+        return Finding(
+            "warning", "The database is :memory:, so nothing is kept.", "Start without that option."
+        )
+    if not path.exists():
+        return Finding("skipped", f"There is no {path} yet.")
+    try:
+        with contextlib.closing(sqlite3.connect(f"{path.as_uri()}?mode=ro", uri=True)) as db:
+            [(verdict,)] = db.execute("PRAGMA quick_check(1)")
+    except sqlite3.Error as error:
+        verdict = str(error)
+    if verdict != "ok":
+        fix = "Stop the daemon and move the file aside. Put a backup there, or what sqlite3's `.recover` salvages."
+        return Finding("failed", f"{path} is damaged: {verdict}", fix)
+    if (free := shutil.disk_usage(path).free) < _LOW_DISK_BYTES:
+        return Finding("warning", f"The disk of {path} has {free // MIB} MiB left.", "Make room on it.")
+    return Finding("ok", f"{path} is sound ({path.stat().st_size / MIB:.1f} MiB).")

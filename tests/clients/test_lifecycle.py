@@ -1,0 +1,147 @@
+import contextlib
+import os
+import signal
+import stat
+import subprocess
+import sys
+
+from arbiter_protocol import __version__, paths
+from tests.support.programs import Program, ctl, executable, rpc
+from tests.support.script import Say, call
+
+OLD_DAEMON = """
+import json, socket, sys
+server = socket.socket(socket.AF_UNIX)
+server.bind(sys.argv[1])
+server.listen()
+print(flush=True)
+known = {"daemon.status": {"version": "0.0.1", "pid": 1}, "daemon.ping": {}}
+while True:
+    with server.accept()[0] as peer:
+        for request in map(json.loads, peer.makefile()):
+            reply = {"error": {"code": -32601, "message": "Method not found"}}
+            if request["method"] in known:
+                reply = {"result": known[request["method"]]}
+            peer.sendall(json.dumps(reply | {"id": request["id"]}).encode() + b"\\n")
+"""
+
+
+def test_sixteen_first_starts_at_once_give_one_daemon(home):
+    with contextlib.ExitStack() as stack:
+        senders = [stack.enter_context(Program(home, "arbiter", "send", f"n{n}")) for n in range(16)]
+        assert [(each.wait(), each.stdout) for each in senders] == [(0, f"echo: n{n}\n") for n in range(16)]
+    assert home.log().count("is listening") == 1
+    assert os.getsid(home.pid()) == home.pid()
+
+
+def test_with_no_daemon_status_and_flush_say_so_and_start_none(home):
+    assert [home.run("arbiterctl", each).returncode for each in ("status", "flush", "stop")] == [3, 3, 0]
+    assert [each.name for each in home.path.iterdir()] == ["config.toml"]
+
+
+def test_a_dead_socket_is_replaced_and_a_live_one_never(daemon, tmp_path):
+    first = daemon.pid()
+    os.unlink(paths.pid_path())
+    second = daemon.run("arbiterd")
+    assert second.returncode == 1 and f"pid {first}" in second.stderr
+    other = daemon.run("arbiterd", ARBITER_HOME=str(tmp_path), ARBITER_SOCKET=paths.socket_path())
+    assert other.returncode == 1 and "in use" in other.stderr
+    assert ctl(daemon, "status")["pid"] == first
+
+    daemon.kill()
+    assert daemon.run("arbiterctl", "status").returncode == 3
+    assert daemon.run("arbiter", "send", "hi").stdout == "echo: hi\n"
+
+    os.unlink(paths.pid_path())
+    pid = daemon.pid()
+    assert ctl(daemon, "stop") == {"stopped": True, "pid": pid}
+    assert not os.path.exists(paths.socket_path())
+
+
+def test_a_daemon_without_its_socket_is_restarted_and_a_hung_one_killed(daemon):
+    os.unlink(paths.socket_path())
+    hung = ctl(daemon, "restart")["pid"]
+    assert daemon.process.wait(30) == 0
+    os.kill(hung, signal.SIGSTOP)
+    assert ctl(daemon, "stop", "--force")["pid"] == hung
+    assert daemon.pid() is None
+
+
+def test_an_older_daemon_is_named_and_can_be_replaced(home):
+    with subprocess.Popen(
+        [sys.executable, "-c", OLD_DAEMON, paths.socket_path()], stdout=subprocess.PIPE
+    ) as old:
+        try:
+            old.stdout.readline()
+            said = home.run("arbiterctl", "status").stderr
+            assert "0.0.1" in said and __version__ in said and "arbiterctl restart" in said
+            assert "arbiterctl restart" in home.run("arbiterctl", "list").stderr
+            assert ctl(home, "restart")["version"] == __version__
+            assert old.poll() == -signal.SIGTERM
+        finally:
+            old.kill()
+
+
+def test_restart_keeps_options_and_variables_and_checks_the_settings_first(home, model, tmp_path):
+    home.configure(provider='api_key_env = "BOX_KEY"')
+    old = home.start("--database", tmp_path / "other.db", BOX_KEY="sesame").pid()
+    rpc("conversation.create", title="Kept")
+
+    home.configure("modle = 1")
+    refused = home.run("arbiterctl", "restart")
+    assert refused.returncode == 1 and "modle" in refused.stderr and home.pid() == old
+
+    home.configure(provider='api_key_env = "BOX_KEY"')
+    assert ctl(home, "restart")["pid"] != old
+    assert home.process.poll() == 0
+    assert [each["title"] for each in ctl(home, "list")["conversations"]] == ["Kept"]
+    assert home.run("arbiter", "send", "hi").returncode == 0
+    assert model.requests[-1].headers["Authorization"] == "Bearer sesame"
+    assert not (home.path / "tenants.db").exists()
+
+
+def test_a_client_shows_why_the_daemon_cannot_start(home):
+    home.configure("modle = 1")
+    done = home.run("arbiter", "send", "hi")
+    assert done.returncode == 3 and "config.toml" in done.stderr and "modle" in done.stderr
+
+
+def test_a_daemon_that_cannot_save_is_not_stopped_lightly_and_says_so(home):
+    # A write past the size limit fails like one on a full disk.
+    home.start(wrapper=["sh", "-c", 'ulimit -f 2048; exec "$@"', "sh"])
+    rpc("draft.set", conversation_id=rpc("conversation.create")["id"], text="x" * 4_000_000)
+    refused = home.run("arbiterctl", "stop")
+    assert refused.returncode == 1 and "--force" in refused.stderr
+    assert ctl(home, "status")["write_error"]
+    assert home.stop() == 1
+    assert "Stopped without saving everything. Cannot save" in home.log()
+
+
+def test_tools_get_the_senders_path_folder_and_umask_while_the_home_stays_private(home, model):
+    bare = ["env", "-i", f"ARBITER_HOME={home.path}", "sh", "-c", 'umask 022; exec "$@"', "sh"]
+    home.configure(provider='api_key_env = "BOX_KEY"')
+    home.start(wrapper=bare)
+    assert "BOX_KEY" in home.run("arbiter", "send", "hi").stderr
+
+    executable(home.work / "bin/mine", "#!/bin/sh\necho $FLAVOUR in $PWD > made\n")
+    model.script(call("shell", command="mine"), Say("Ran."))
+    shell = {"PATH": f"{home.work}/bin:{os.environ['PATH']}", "BOX_KEY": "sesame", "FLAVOUR": "quince"}
+    assert home.run("arbiter", "send", "--allow", "shell", "go", **shell).stdout == "Ran.\n"
+    assert (home.work / "made").read_text() == f"quince in {home.work}\n"
+    assert stat.S_IMODE((home.work / "made").stat().st_mode) == 0o644
+
+    ours = [each for each in (home.path, *home.path.rglob("*")) if each.name != "config.toml"]
+    assert [each for each in ours if each.stat().st_mode & 0o077] == []
+    assert not any(
+        word in each.read_bytes() for each in ours if each.is_file() for word in (b"quince", b"sesame")
+    )
+
+
+def test_a_home_too_deep_for_a_socket_works(home, monkeypatch):
+    deep = home.path / ("x" * 120)
+    deep.mkdir()
+    monkeypatch.setenv("ARBITER_HOME", str(deep))
+    try:
+        assert len(ctl(home, "restart")["socket"]) < 100
+    finally:
+        assert ctl(home, "stop")["stopped"]
