@@ -28,7 +28,11 @@ def locked() -> Iterator[None]:
             os.open(paths.pid_path(), os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "wb", buffering=0
         ) as file:
             file.write(b"%d\n" % os.getpid())
-        yield
+        try:
+            yield
+        finally:
+            with contextlib.suppress(OSError):
+                os.unlink(paths.pid_path())
     finally:
         os.close(folder)
 

@@ -49,6 +49,9 @@ def main() -> None:
         sys.exit(BAD_SETTINGS if failure.code == Code.SETTINGS else 1)
     except KeyboardInterrupt:
         sys.exit(130)
+    except Exception:
+        log.exception("The daemon met a fault of its own")
+        sys.exit(os.EX_SOFTWARE)
 
 
 def _live(notifier: systemd.Notifier, inherited: socket.socket | None) -> None:

@@ -30,6 +30,7 @@ environment:
 exit status:
   0   stopped, with everything saved
   1   could not start, or could not save
+  {os.EX_SOFTWARE}  a fault of its own
   {BAD_SETTINGS}  the settings have a mistake"""
 
 

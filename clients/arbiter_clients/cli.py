@@ -13,7 +13,14 @@ FAILED, NO_DAEMON, AWAITS_APPROVAL, INTERRUPTED, BROKEN_PIPE = 1, 3, 4, 130, 141
 
 class Formatter(argparse.RawDescriptionHelpFormatter):
     def __init__(self, prog: str) -> None:
-        super().__init__(prog, width=80)  # Like the prose around it. Asking the terminal would import shutil.
+        super().__init__(prog, width=80)  # Asking the terminal would import shutil.
+
+    def _fill_text(self, text: str, width: int, indent: str) -> str:
+        """Prose is filled. A paragraph with indented lines is a table or an example, and stays as it is."""
+        import textwrap
+
+        fill = textwrap.TextWrapper(width, break_long_words=False, break_on_hyphens=False).fill
+        return "\n\n".join(each if "\n  " in each else fill(each) for each in text.split("\n\n"))
 
 
 def program(name: str, about: str) -> argparse.ArgumentParser:

@@ -1,13 +1,16 @@
 """A conversation as plain lines: replies on stdout, remarks on stderr."""
 
 import os
+import re
 import sys
+import time
 
 from arbiter_clients.blocking import Json
 from arbiter_clients.cli import tell
 from arbiter_clients.text import one_line, printable
 
 _CALL_CHARS = 200
+_PROGRESS_SECONDS = 2
 
 
 def write(text: str) -> None:
@@ -44,6 +47,7 @@ class Console:
         self._held = ""  # A carriage return, until it is known whether a newline follows.
         self._mid_line = False
         self._activity: str | None = None
+        self._logged = ("", 0.0)
 
     def stream(self, more: str) -> None:
         if self.streaming and more:
@@ -84,8 +88,15 @@ class Console:
             width = os.get_terminal_size(sys.stderr.fileno()).columns or 80
             print(one_line(text)[: width - 1], end="", file=sys.stderr, flush=True)
         elif text:
-            tell(one_line(text))
+            self._log_activity(text)
         self._activity = text
+
+    def _log_activity(self, text: str) -> None:
+        """A log gets a line that differs only in its figures now and then."""
+        words, now = re.sub(r"[\d.,]+", "", text), time.monotonic()
+        if words != self._logged[0] or now - self._logged[1] >= _PROGRESS_SECONDS:
+            self._logged = (words, now)
+            tell(one_line(text))
 
     def end_line(self) -> None:
         self._clear_activity()

@@ -12,8 +12,8 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from arbiter_clients import service
 from arbiter_clients.blocking import Session
-from arbiter_clients.target import Disconnected, Unreachable, try_connect
-from arbiter_protocol import occupancy, paths
+from arbiter_clients.target import Disconnected, Unreachable, out_of_reach, try_connect
+from arbiter_protocol import paths
 from arbiter_protocol.errors import ArbiterError, Code
 from arbiter_protocol.occupancy import home_is_locked as home_is_locked
 
@@ -26,8 +26,12 @@ _FROM_SYSTEMD = ("LISTEN_", "NOTIFY_SOCKET", "WATCHDOG_", "JOURNAL_STREAM", "INV
 
 def launch() -> socket.socket:
     with sole_launcher():
-        # ARBITER_MODEL belongs to this client's turns, not to those of everyone who connects later.
-        return start((), {name: value for name, value in os.environ.items() if name != "ARBITER_MODEL"})
+        return start((), shell_environment())
+
+
+def shell_environment() -> dict[str, str]:
+    """Less ARBITER_MODEL, which is for this client's turns and not for those of everyone who connects later."""
+    return {name: value for name, value in os.environ.items() if name != "ARBITER_MODEL"}
 
 
 @contextlib.contextmanager
@@ -60,13 +64,6 @@ def _await_holder() -> socket.socket | None:
             raise Unreachable(out_of_reach())
         time.sleep(_POLL_SECONDS)
     return connection
-
-
-def out_of_reach() -> str:
-    return (
-        f"A daemon (pid {occupancy.recorded_pid() or 'unknown'}) runs on {paths.home()}, but not on the socket "
-        f"{paths.socket_path()}. Set ARBITER_SOCKET as it had it, or run `arbiterctl restart`."
-    )
 
 
 def daemon_environment(environment: Mapping[str, str]) -> dict[str, str]:

@@ -37,11 +37,16 @@ class Running:
                     raise Unreachable(error.message) from None
             self.pid, self._session = occupancy.peer_pid(session.socket), session
             undo.pop_all()
+        if self._session and not self.pid:
+            self._session.socket.close()
+            raise ArbiterError(
+                Code.CONFLICT, "The daemon runs in another pid namespace; run this command there."
+            )
         if not self._session and occupancy.home_is_locked():
             self.pid = occupancy.recorded_pid()
             if not self.pid:
                 raise Unreachable(
-                    f"A daemon holds {paths.home()}, but has neither socket nor pid file there."
+                    f"A daemon holds {paths.home()}, but does not answer, and its pid file is gone."
                 )
         return self
 
@@ -133,8 +138,7 @@ def settings_problem(environment: dict[str, str]) -> str | None:
 
 def successor_environment(old: Running) -> dict[str, str]:
     """The old daemon's variables under this shell's. Raises, with nothing stopped yet, if they won't do."""
-    ours = {name: value for name, value in os.environ.items() if name != "ARBITER_MODEL"}
-    environment = old.environment() | ours
+    environment = old.environment() | launcher.shell_environment()
     if problem := settings_problem(environment):
         raise ArbiterError(Code.SETTINGS, f"{problem}\nThe daemon was left as it was.")
     return environment

@@ -25,11 +25,12 @@ class Target:
 
     def connect(self, start: bool) -> socket.socket:
         """With `start`, a daemon is started if none runs."""
-        # To connect to a socket that systemd holds is to start the daemon.
-        if (start or not os.path.exists(occupancy.dormant_path())) and (connection := try_connect()):
+        dormant = not start and os.path.exists(occupancy.dormant_path())  # To connect would be to start it.
+        if not dormant and (connection := try_connect()):
             return connection
         if not start:
-            raise Unreachable(f"No daemon is running on {paths.home()}.")
+            astray = not dormant and occupancy.home_is_locked()
+            raise Unreachable(out_of_reach() if astray else f"No daemon is running on {paths.home()}.")
         from arbiter_clients.launcher import launch
 
         return launch()
@@ -44,4 +45,16 @@ def try_connect() -> socket.socket | None:
         if isinstance(error, FileNotFoundError | ConnectionRefusedError):
             return None
         raise Unreachable(f"Cannot connect to {paths.socket_path()}: {error.strerror}.") from None
+    if (uid := occupancy.peer(connection)[1]) not in (os.getuid(), 0):  # It would be handed this user's keys.
+        connection.close()
+        raise Unreachable(
+            f"Another user ({uid}) listens on {paths.socket_path()}. Set ARBITER_SOCKET to your own."
+        )
     return connection
+
+
+def out_of_reach() -> str:
+    return (
+        f"A daemon (pid {occupancy.recorded_pid() or 'unknown'}) runs on {paths.home()}, but not on the socket "
+        f"{paths.socket_path()}. Set ARBITER_SOCKET as it had it, or run `arbiterctl restart`."
+    )

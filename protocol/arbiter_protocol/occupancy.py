@@ -4,9 +4,12 @@ import contextlib
 import fcntl
 import os
 import socket
+import struct
 import sys
 
 from arbiter_protocol import paths
+
+_LOCAL_PEERPID = 2  # Of macOS.
 
 
 def home_is_locked() -> bool:
@@ -33,10 +36,18 @@ def recorded_pid() -> int | None:
         return None
 
 
+def peer(connection: socket.socket) -> tuple[int, int]:
+    """The pid and uid at the other end. Until a daemon has answered, that may be systemd."""
+    if sys.platform == "linux":
+        pid, uid, _ = struct.unpack("iII", connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12))
+        return pid, uid
+    credentials = connection.getsockopt(0, socket.LOCAL_PEERCRED, 76)
+    return connection.getsockopt(0, _LOCAL_PEERPID), struct.unpack_from("II", credentials)[1]
+
+
 def peer_pid(connection: socket.socket) -> int | None:
-    """Who listens at the other end. Until a daemon has answered, that may be systemd."""
-    where = (socket.SOL_SOCKET, socket.SO_PEERCRED) if sys.platform == "linux" else (0, 2)  # LOCAL_PEERPID
-    return int.from_bytes(connection.getsockopt(*where, 12)[:4], sys.byteorder) or None
+    """None for a process in another pid namespace."""
+    return peer(connection)[0] or None
 
 
 def dormant_path() -> str:

@@ -86,6 +86,18 @@ def test_each_sender_follows_its_own_turn_and_ctrl_c_cancels_only_that(daemon, m
             assert (last.wait(), last.stdout) == (0, "echo: last\n")
 
 
+def test_input_that_is_made_to_steer_gets_the_reply_of_the_turn_it_joins(daemon, model):
+    hold = threading.Event()
+    model.script(Say("Looking.", hold=hold, calls=[("read", {"path": "a"})]), Say("Both done."))
+    first = rpc("turn.send", conversation_id=rpc("conversation.create")["id"], text="go")["turn_id"]
+    wait_for_partial(daemon)
+    with Program(daemon, "arbiter", "send", "-c", 1, "and this") as sender:
+        sender.wait_for("Queued")
+        rpc("turn.edit", conversation_id=1, turn_id=first + 1, mode="steer")
+        hold.set()
+        assert (sender.wait(), sender.stdout) == (0, "Both done.\n")
+
+
 def test_send_outlasts_a_restart_a_kill_and_a_stop(daemon, model):
     for after in ("half, and the rest", " and the rest"):  # The model begins again, or goes on.
         model.script(Say("half,", hold=threading.Event()), Say(after))

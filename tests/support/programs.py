@@ -61,6 +61,7 @@ def rpc(method, **params):
 
 def wait_for_partial(home):
     """Until some of a streaming reply is on disk."""
+    rpc("daemon.ping")  # The tables exist once it answers.
     wait_until(lambda: home.sql("SELECT 1 FROM partials"))
 
 

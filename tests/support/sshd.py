@@ -19,8 +19,10 @@ def sshd(folder, home):
     server = shutil.which("sshd", path=f"{os.environ['PATH']}:/usr/sbin")
     if not (server and shutil.which("ssh")):
         pytest.skip("OpenSSH is not installed")
-    if os.getuid() == 0 and not os.path.isdir("/run/sshd"):
-        pytest.skip("sshd cannot run as root without the folder /run/sshd")
+    if (
+        os.getuid() == 0
+    ):  # Root's sshd needs this empty folder, which is otherwise made as the system's starts.
+        os.makedirs("/run/sshd", mode=0o755, exist_ok=True)
     for name in ("host", "user"):
         subprocess.run(["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", folder / name], check=True)
     with socket.create_server(("127.0.0.1", 0)) as probe:

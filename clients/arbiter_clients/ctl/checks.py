@@ -7,7 +7,6 @@ import shlex
 import shutil
 import sqlite3
 import stat
-import subprocess
 import sys
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -23,18 +22,6 @@ from arbiter_protocol.limits import MIB
 
 _ANSWER_SECONDS = 30
 _LOW_DISK_BYTES = 100 * MIB
-_PROBE = (
-    "--unshare-all",
-    "--die-with-parent",
-    "--ro-bind",
-    "/",
-    "/",
-    "--proc",
-    "/proc",
-    "--dev",
-    "/dev",
-    "true",
-)
 
 
 class Finding(NamedTuple):
@@ -60,16 +47,20 @@ def examine(target: Target) -> Iterator[tuple[str, Finding]]:
             yield "socket", Finding("failed", str(error), "Put that right, then run `arbiterctl restart`.")
         else:
             yield "socket", _guarded(partial(_socket, session, greeting["pid"]))
-        for name, check in (("versions", _versions), ("keys", _keys), ("model", _model)):
+        for name, check in (
+            ("versions", _versions),
+            ("keys", _keys),
+            ("model", _model),
+            ("sandbox", _sandbox),
+        ):
             yield name, _guarded(partial(check, session)) if session else _NO_DAEMON
-        yield "sandbox", _guarded(_sandbox)
         yield "database", _guarded(partial(_database, session))
 
 
 def _guarded(check: Callable[[], Finding]) -> Finding:
     try:
         return check()
-    except (Unreachable, ArbiterError, OSError, subprocess.TimeoutExpired) as error:
+    except (Unreachable, ArbiterError, OSError) as error:
         return Finding("failed", str(error), "Put that right, then run `arbiterctl doctor` again.")
 
 
@@ -129,6 +120,10 @@ def _model(session: Session) -> Finding:
     except ArbiterError as error:
         if error.code != Code.MODEL:
             raise
+        if f"{provider} answered 404" in error.message:  # Not every server lists its models.
+            return Finding(
+                "warning", f"{provider} answers, but lists no models.", "If turns fail, check its base_url."
+            )
         fix = f"Start {provider}'s server, or correct its address or key in config.toml."
         return Finding("failed", error.message, fix)
     if model in served or f"{model}:latest" in served:
@@ -137,18 +132,16 @@ def _model(session: Session) -> Finding:
     return Finding("warning", f"{provider} answers, but does not list {name}.", fix)
 
 
-def _sandbox() -> Finding:
-    without = "so the shell is unconfined and every command needs approval"
-    if not (bwrap := shutil.which("bwrap")):
-        fix = "Install the package `bubblewrap`." if sys.platform == "linux" else ""
-        return Finding("warning", f"bubblewrap is not on PATH, {without}.", fix)
-    done = subprocess.run([bwrap, *_PROBE], capture_output=True, errors="replace", timeout=_ANSWER_SECONDS)
-    if done.returncode:
-        fix = (
-            "Allow user namespaces for bwrap: see the sysctl user.max_user_namespaces, or AppArmor's profile."
+def _sandbox(session: Session) -> Finding:
+    sandbox, unconfined = session.call("daemon.sandbox"), "so shell commands run unconfined"
+    if not sandbox["enabled"]:
+        return Finding(
+            "warning", f"The sandbox is off, {unconfined}.", "Remove `sandbox = false` from [tools]."
         )
-        return Finding("warning", f"bubblewrap does not work here, {without}: {done.stderr.strip()}", fix)
-    return Finding("ok", f"{bwrap} works.")
+    if not sandbox["problem"]:
+        return Finding("ok", f"Shell commands run in {sandbox['program']}.")
+    fix = "Install the package `bubblewrap`, and let it make user namespaces. Then run `arbiterctl restart`."
+    return Finding("warning", f"{sandbox['problem']}, {unconfined}.", fix if sys.platform == "linux" else "")
 
 
 def _database(session: Session | None) -> Finding:

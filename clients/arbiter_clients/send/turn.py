@@ -27,9 +27,15 @@ class Turn:
         self.cancelled = False
         self._link = link
         self._console = console
-        self._running = self._queued = self._missed = self._cut = False
+        self._current: int | None = None  # The turn that runs, whoever's it is.
+        self._ours = {turn_id}  # And the turn that this one has joined, if someone made it steer.
+        self._queued = self._missed = self._cut = False
         self._asked: Json | None = None
         self._keyboard: int | None = None
+
+    @property
+    def _running(self) -> bool:
+        return self._current in self._ours
 
     def follow(self, interrupts: Interrupts) -> None:
         while self.status is None:
@@ -53,12 +59,14 @@ class Turn:
             case "snapshot":
                 self._take_stock(event)
             case "turn_started":
-                self._running = event["turn_id"] == self.id
+                self._current = event["turn_id"]
             case "turn_finished" if event["turn_id"] == self.id:
                 self._end(event["status"], event.get("error"))
             case "queue":
                 self._find_in(event["queue"])
-            case "entry" if event["entry"].get("turn_id") == self.id:
+            case "turn_finished" if event["turn_id"] == self._current:
+                self._current = None
+            case "entry" if event["entry"].get("turn_id") in self._ours:
                 self._add(event["entry"])
             case "delta" if self._running:
                 self._console.stream(event["text"])
@@ -77,7 +85,7 @@ class Turn:
                 self._console.remark(event["error"])
 
     def _take_stock(self, state: Json) -> None:
-        self._running = bool(state["turn"]) and state["turn"]["turn_id"] == self.id
+        self._current = state["turn"] and state["turn"]["turn_id"]
         self.approvals = {each["id"]: each for each in state["approvals"] if self._running}
         if self._asked and self._asked["id"] not in self.approvals:
             self._asked = None
@@ -106,6 +114,8 @@ class Turn:
         text, calls = entry["text"], entry.get("tool_calls", ())
         if entry["role"] == "notice" and entry["status"] == "complete":  # Others repeat the turn's error.
             self._console.remark(text)
+        if entry["role"] == "user" and self._current and not self._missed:
+            self._ours.add(self._current)
         if entry["role"] != "assistant":
             return
         if not entry.get("depth"):

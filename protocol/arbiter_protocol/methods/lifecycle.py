@@ -1,4 +1,4 @@
-"""Replacing the daemon."""
+"""How the daemon runs, for those who replace or examine it."""
 
 from msgspec import Struct
 
@@ -15,3 +15,16 @@ class Invocation(Struct):
 @method("daemon.invocation", repeatable=True)
 class GetInvocation(Method[Invocation]):
     """How this daemon was started. This method keeps its shape in every version."""
+
+
+class SandboxState(Struct):
+    """`enabled` is the setting. `program` is bubblewrap's path or, if that cannot be used, `problem` says why."""
+
+    enabled: bool
+    program: str | None
+    problem: str | None
+
+
+@method("daemon.sandbox", repeatable=True)
+class GetSandbox(Method[SandboxState]):
+    """Whether shell commands are confined."""

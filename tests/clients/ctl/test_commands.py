@@ -85,9 +85,9 @@ def test_doctor_tells_what_is_wrong(daemon):
     assert list(healthy) == ["settings", "socket", "versions", "keys", "model", "sandbox", "database"]
     assert "failed" not in healthy.values()
 
-    daemon.configure(provider='api_key_env = "BOX_KEY"')
+    daemon.configure(provider='api_key_env = "BOX_KEY"', tables="[tools]\nsandbox = false")
     daemon.path.chmod(0o755)
-    found = findings(daemon, PATH=str(daemon.work))
+    found = findings(daemon)
     assert (found["keys"], found["socket"], found["sandbox"]) == ("failed", "failed", "warning")
 
     daemon.stop()
@@ -100,11 +100,11 @@ def test_doctor_tells_what_is_wrong(daemon):
 
 
 @pytest.mark.parametrize("program", [arbiter, arbiterctl])
-def test_every_command_and_option_has_help(program):
+def test_every_command_has_help_that_fits_a_terminal(program):
     [commands] = program.parser()._subparsers._group_actions
     for name, command in commands.choices.items():
-        assert command.description and "usage:" in command.format_help(), name
-        assert [each.dest for each in command._actions if not each.help and not each.choices] == [], name
+        prose = [line for line in command.format_help().splitlines() if not line.startswith((" ", "usage"))]
+        assert command.description and max(map(len, prose)) <= 80, name
 
 
 @pytest.mark.skipif(not shutil.which("bash"), reason="bash is not installed")

@@ -29,8 +29,10 @@ if verb == "start":
     pathlib.Path(path).unlink(missing_ok=True)
     variables = ["-E" + shlex.split(each)[0] for each in values(units[0], "Environment")]
     command = ["systemd-socket-activate", "-l", path, *variables, *shlex.split(values(units[0], "ExecStart")[0])]
-    quiet = dict(stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, start_new_session=True)
-    subprocess.Popen(command, **quiet).stderr.readline()
+    with open(folder.parent / "journal", "w") as journal:
+        subprocess.Popen(command, stdout=journal, stderr=journal, start_new_session=True)
+    while not (folder.parent / "journal").read_text():
+        time.sleep(0.01)
 """
 needs_systemd = pytest.mark.skipif(not shutil.which("systemd-analyze"), reason="systemd is not installed")
 

@@ -1,4 +1,6 @@
-"""Replacing the daemon."""
+"""How the daemon runs, for those who replace or examine it."""
+
+import asyncio
 
 from arbiter_protocol import paths
 from arbiter_protocol.methods import lifecycle as m
@@ -14,3 +16,11 @@ async def invocation(daemon: Daemon, caller: Caller, params: m.GetInvocation) ->
     database = ["--database", given.database] if given.database else []
     log = ["--log", given.log] if given.log not in (None, paths.log_path()) else []
     return m.Invocation(database + log, daemon.store.path)
+
+
+@handles(m.GetSandbox)
+async def sandbox(daemon: Daemon, caller: Caller, params: m.GetSandbox) -> m.SandboxState:
+    from arbiterd.tools.sandbox import find_bubblewrap
+
+    program, problem = await asyncio.to_thread(find_bubblewrap)
+    return m.SandboxState(daemon.config.current().tools.sandbox, program, problem or None)

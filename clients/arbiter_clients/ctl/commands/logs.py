@@ -7,7 +7,8 @@ arbiterd.log in the home. A daemon run by hand logs to its own stderr.
 import argparse
 import contextlib
 import os
-import time
+import select
+import sys
 from collections import deque
 from collections.abc import Iterable, Iterator
 
@@ -18,7 +19,7 @@ from arbiter_protocol import paths
 from arbiter_protocol.errors import ArbiterError, Code
 
 ON_HOST = True
-_POLL_SECONDS = 0.2
+_POLL_MILLISECONDS = 200
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -40,8 +41,9 @@ def run(arguments: argparse.Namespace, target: Target) -> int:
     batches = _batches(path)
     last += next(batches)
     _print(last)
-    while arguments.follow:
-        time.sleep(_POLL_SECONDS)
+    reader = select.poll()
+    reader.register(sys.stdout, select.POLLHUP)  # So that this ends when its pipe or ssh link does.
+    while arguments.follow and not reader.poll(_POLL_MILLISECONDS):
         _print(next(batches))
     return 0
 
