@@ -24,7 +24,7 @@ def test_one_shot_commands_report_in_words_and_in_json(daemon):
         return daemon.run("arbiterctl", *arguments, **options)
 
     made = json.loads(run("call", "conversation.create", "-", stdin='{"title": "A\\u001b[2J 喫茶店"}').stdout)
-    rpc("conversation.create", title="Second")
+    second = rpc("conversation.create", title="Second")
     turn(made["id"], "call foo.bar( --force")
     assert "A␛[2J 喫茶店" in run("list").stdout
     page = ctl(daemon, "list", "-n", 1)
@@ -32,7 +32,7 @@ def test_one_shot_commands_report_in_words_and_in_json(daemon):
     assert f"#{made['id']} A␛[2J" in run("search", "--", "foo.bar(", "--force").stdout
     assert ctl(daemon, "search", "absent") == {"hits": []}
 
-    rpc("draft.set", conversation_id=made["id"], text="half a thought")
+    rpc("draft.set", conversation_id=second["id"], text="half a thought")
     assert ctl(daemon, "status")["dirty"] == 1
     assert ctl(daemon, "flush") == {"flushed": 1}
     assert daemon.sql("SELECT text FROM drafts") == [("half a thought",)]
