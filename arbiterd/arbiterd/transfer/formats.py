@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any
 
 from arbiter_protocol.limits import MIB
+from arbiter_protocol.methods.transfer import NAVIGATOR_FILE
 from arbiterd.transfer.cursor import Cursor, Damaged
 from arbiterd.transfer.neutral import Found
 from arbiterd.transfer.readers import chatgpt, claude_code, codex, llm, lossless, navigator, session
@@ -36,10 +37,10 @@ def reader_for(source: Source) -> Callable[[Source], Found] | None:
             return document.read  # type: ignore[no-any-return]
     if reader := _line_reader(start):
         return reader
-    if navigator.recognises(start) and not (start.keys() & {"index", "agents"} if start else None):
-        return navigator.read
     if session.recognises(start):
         return session.read
+    if navigator.recognises(start) or (source.path.name == NAVIGATOR_FILE and isinstance(start, dict)):
+        return navigator.read
     if reader := next(filter(None, (_line_reader(parse_line(line)) for line in head.split("\n"))), None):
         return reader
     if "".join(head.split()) in ("{}", "[]"):

@@ -71,11 +71,23 @@ def moment(value: object) -> int:
 
 
 def count(value: object) -> int:
+    if isinstance(value, str) and value.isdecimal() and len(value) < 16:
+        value = int(value)
     return int(value) if isinstance(value, int | float) and 0 <= value <= _MOST else 0
 
 
 def string(value: object) -> str:
     return value if isinstance(value, str) else ""
+
+
+def word(value: object) -> str:
+    """A role or a kind, however it was typed."""
+    return string(value).strip().lower()
+
+
+def is_message(value: object) -> bool:
+    fields = mapping(value)
+    return "content" in fields and word(fields.get("role", "user")) in ("user", "assistant", "system", "tool")
 
 
 def mapping(value: object) -> dict[str, Any]:

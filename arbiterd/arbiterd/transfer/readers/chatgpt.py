@@ -6,7 +6,7 @@ from typing import Any
 from arbiter_protocol.types import INDEX
 from arbiterd.records import Record, record
 from arbiterd.transfer import neutral
-from arbiterd.transfer.neutral import Found, Thread, digest, mapping, moment, string, text_of
+from arbiterd.transfer.neutral import Found, Thread, digest, mapping, moment, string, text_of, word
 from arbiterd.transfer.source import Source
 
 _NOT_SAID = ("user_editable_context", "model_editable_context", "reasoning_recap")
@@ -61,7 +61,7 @@ def _records(source: Source, where: str, nodes: dict[str, Any], path: list[str])
 
 def _record(message: dict[str, Any]) -> Record | None:
     role, content, about = (
-        message["author"]["role"],
+        word(message["author"]["role"]),
         mapping(message["content"]),
         mapping(message.get("metadata")),
     )

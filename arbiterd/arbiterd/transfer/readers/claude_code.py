@@ -6,7 +6,7 @@ from typing import Any
 from arbiter_protocol.types import INDEX
 from arbiterd.records import Record, record
 from arbiterd.transfer import neutral
-from arbiterd.transfer.neutral import Found, Thread, count, digest, mapping, moment, string, text_of
+from arbiterd.transfer.neutral import Found, Thread, count, digest, mapping, moment, string, text_of, word
 from arbiterd.transfer.source import Source
 
 _TITLES = {"custom-title": "customTitle", "ai-title": "aiTitle", "summary": "summary"}  # Best first.
@@ -14,7 +14,7 @@ _NOT_SAID = ("<command-", "<local-command-", "[Request interrupted by user")
 
 
 def recognises(line: dict[str, Any]) -> bool:
-    message = line.get("type") in ("user", "assistant") and "message" in line
+    message = "message" in line and (line.get("type") in ("user", "assistant") or "isSidechain" in line)
     return message or ("type" in line and any(key in line for key in ("sessionId", "leafUuid", "snapshot")))
 
 
@@ -35,7 +35,7 @@ class _Tree:
         parents: dict[str, str] = {}
         replies: dict[str, str] = {}
         for number, line in source.lines(quietly=True):
-            kind, uuid = string(line.get("type")), string(line.get("uuid"))
+            kind, uuid = word(line.get("type")), string(line.get("uuid"))
             if kind in _TITLES:
                 self.titles[kind] = string(line.get(_TITLES[kind]))
             if uuid:
@@ -80,7 +80,7 @@ def _records(source: Source, tree: _Tree) -> Iterator[Record]:
 
 
 def _line(line: dict[str, Any], ends_reply: bool) -> list[Record]:
-    kind, queued = line.get("type"), mapping(line.get("attachment"))
+    kind, queued = word(line.get("type")), mapping(line.get("attachment"))
     if queued.get("type") == "queued_command" and queued.get("commandMode", "prompt") == "prompt":
         return _prompt(_blocks(queued["prompt"]))
     if kind not in ("user", "assistant"):

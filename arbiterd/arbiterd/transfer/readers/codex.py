@@ -8,7 +8,7 @@ from typing import Any
 from arbiter_protocol.types import INDEX
 from arbiterd.records import Record, record
 from arbiterd.transfer import neutral
-from arbiterd.transfer.neutral import Found, Thread, count, digest, mapping, moment, string, text_of
+from arbiterd.transfer.neutral import Found, Thread, count, digest, mapping, moment, string, text_of, word
 from arbiterd.transfer.source import Source
 
 _KINDS = ("session_meta", "response_item", "turn_context", "event_msg")
@@ -39,7 +39,7 @@ def _records(source: Source, thread: Thread) -> Iterator[Record]:
     model = None
     for number, line in source.lines():
         with source.record(f"line {number}"):
-            kind, payload = line.get("type"), line.get("payload", line)
+            kind, payload = word(line.get("type")), line.get("payload", line)
             made = []
             if kind in ("session_meta", "turn_context"):
                 thread.cwd = thread.cwd or string(payload.get("cwd"))
@@ -60,7 +60,7 @@ def _records(source: Source, thread: Thread) -> Iterator[Record]:
 
 
 def _item(item: dict[str, Any], spare_id: str) -> list[Record]:
-    kind = string(item.get("type"))
+    kind = word(item.get("type"))
     if kind == "message":
         return _message(item)
     if kind == "reasoning":
@@ -84,9 +84,9 @@ def _listed(item: dict[str, Any]) -> str:
 
 
 def _message(item: dict[str, Any]) -> list[Record]:
-    if item["role"] not in ("user", "assistant"):
+    if (role := word(item["role"])) not in ("user", "assistant"):
         return []
-    entry, said = record(INDEX, item["role"], ""), []
+    entry, said = record(INDEX, role, ""), []
     for part in item["content"] if isinstance(item["content"], list) else [item["content"]]:
         if "image_url" not in mapping(part):
             said += [] if entry.role == "user" and _INJECTED.match(text_of(part)) else [part]

@@ -8,7 +8,7 @@ import msgspec
 
 from arbiterd.records import Record
 from arbiterd.transfer.cursor import Cursor
-from arbiterd.transfer.neutral import Count, Found, Thread, Time, checked, digest, mapping
+from arbiterd.transfer.neutral import Count, Found, Thread, Time, checked, count, digest, mapping
 from arbiterd.transfer.paired import paired
 from arbiterd.transfer.source import Source
 
@@ -28,8 +28,8 @@ def read(source: Source) -> Found:
         thread = None
         with source.record(f"conversation {n}"):
             given = {name: fields[name] for name in FIELDS if fields.get(name) is not None}
-            keys = [fields.get("key") or digest(source.path, n)]
-            thread = checked(Thread(keys, keep_empty=True, **given))
+            given |= {"keys": [fields.get("key") or digest(source.path, n)], "keep_empty": True}
+            thread = checked(msgspec.convert(given, Thread, strict=False))
         if thread:
             yield thread, _records(source, n, entries)
 
@@ -38,7 +38,7 @@ def _conversations(cursor: Cursor) -> Iterator[int]:
     for key in cursor.members():
         if key == "conversations":
             yield from (n for n, _ in enumerate(cursor.items(), 1))
-        elif (value := cursor.value()) != VERSION and key == "version":
+        elif count(value := cursor.value()) != VERSION and key == "version":
             raise ValueError(f"this Arbiter reads exports of version {VERSION}, not {value}; upgrade it")
 
 
@@ -49,7 +49,7 @@ def _records(source: Source, conversation: int, entries: Iterator[Any]) -> Itera
 
 
 def _record(fields: dict[str, Any]) -> Record:
-    entry = msgspec.convert(fields, Record)
+    entry = msgspec.convert(fields, Record, strict=False)
     used = msgspec.structs.astuple(entry.usage)[:4] if entry.usage else ()
     numbers = [int(each or 0) for each in (*used, entry.first_kept, entry.model_chars, *entry.pinned)]
     msgspec.convert((entry.created_at, numbers), tuple[Time, list[Count]])

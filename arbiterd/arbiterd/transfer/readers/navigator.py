@@ -11,12 +11,14 @@ from arbiterd.transfer.neutral import (
     Found,
     Thread,
     digest,
+    is_message,
     mapping,
     moment,
     rounds,
     string,
     text_of,
     tool_call,
+    word,
 )
 from arbiterd.transfer.paired import paired
 from arbiterd.transfer.source import Source
@@ -26,7 +28,7 @@ _UUID_CHARS = 32
 
 def recognises(outline: Any) -> bool:
     lists = (each.get("messages") if isinstance(each, dict) else each for each in mapping(outline).values())
-    return any("role" in mapping(message) for each in lists if isinstance(each, list) for message in each)
+    return any(any(map(is_message, each)) for each in lists if isinstance(each, list))
 
 
 def read(source: Source) -> Found:
@@ -51,7 +53,7 @@ def _records(source: Source, name: str, messages: Iterator[Any]) -> Iterator[Rec
 
 
 def _record(message: dict[str, Any]) -> Record:
-    role = message["role"].strip().lower()
+    role = word(message["role"])
     entry = record(
         INDEX, role if role in ("user", "assistant", "tool") else "notice", text_of(message.get("content"))
     )

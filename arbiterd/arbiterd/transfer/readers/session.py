@@ -16,19 +16,23 @@ from arbiterd.transfer.neutral import (
     Thread,
     count,
     digest,
+    is_message,
     mapping,
     moment,
     string,
     text_of,
     tool_call,
     usage,
+    word,
 )
 from arbiterd.transfer.source import Source
 
 
 def recognises(outline: Any) -> bool:
-    agents = isinstance(outline, dict) and isinstance(outline.get("agents"), dict)
-    return agents or any(key in mapping(outline) for key in ("index", "compaction"))
+    fields = mapping(outline)
+    histories = [fields.get(INDEX), *mapping(fields.get("agents")).values()]
+    said = any(any(map(is_message, each)) for each in histories if isinstance(each, list))
+    return said or fields.get(INDEX) == [] or isinstance(fields.get("compaction"), dict)
 
 
 def read(source: Source) -> Found:
@@ -131,7 +135,7 @@ def _exchanges(messages: Iterable[Any]) -> Iterator[tuple[Any, str | None]]:
 
 
 def _role(message: Any) -> str:
-    return string(mapping(message).get("role")).strip().lower()
+    return word(mapping(message).get("role"))
 
 
 def _records(agent: str, message: dict[str, Any], results: str | None, index: int) -> list[Record]:
