@@ -55,7 +55,10 @@ def test_a_file_reads_alike_however_it_was_saved(roster, encoding):
     ("given", "fault"),
     [
         (b'{\n"role": "x",\n}', "Line 3"),
-        (b"", "Line 1"),
+        (b"", "is empty"),
+        (b"```json\n{}\n```", "at '```json"),
+        (b'{"temperature": NaN}', "Expected.*temperature"),
+        ({"name": "a\x1b[0m"}, "control characters"),
         (b'{"role": "caf\xe9"}', "UTF-8"),
         (b'{"role": "\\ud83d"}', "UTF-8"),
         (b"[" * 100_000, "too deeply"),

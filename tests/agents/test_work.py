@@ -8,7 +8,7 @@ from arbiter_protocol.methods.agents import ListAgents
 from arbiter_protocol.methods.context import Reset
 from arbiter_protocol.methods.turns import Answer, Cancel, Continue
 from tests.support.chat import Chat
-from tests.support.script import Say, call
+from tests.support.script import Fail, Say, call
 from tests.support.tools import Driver, long_sleep, running, write_agent
 from tests.support.waiting import eventually
 
@@ -160,3 +160,21 @@ async def test_recall_reaches_what_the_model_no_longer_sees_in_this_conversation
     assert (await use("recall", entry=first, offset=4)).text.endswith("\npassword is otter")
     assert (await use("recall")).text.startswith(f"entry {first}, user: the password is otter\n")
     assert (await use("recall", entry=first - 1)).status == "failed"
+
+
+async def test_a_turn_pauses_at_its_spending_limit(chat, model, home):
+    model.respond = lambda seen: Say(calls=[("recall", {})], prompt_tokens=1000)
+    paused = await chat.turn("go", max_cost=0.25)
+    assert ("price of mock/scripted is unknown" in paused.error, len(model.requests)) == (True, 1)
+    home.configure(provider="input_price = 100\noutput_price = 0")
+    paused = await chat.wait((await chat.call(Continue)).turn_id)
+    assert ("Paused after spending $0.3 of $0.25" in paused.error, len(model.requests)) == (True, 4)
+
+
+async def test_a_model_that_cannot_call_tools_still_chats_and_the_user_is_told(chat, model):
+    model.script(Fail(400, "scripted does not support tools"))
+    for _ in range(2):
+        assert (await chat.turn("hi")).state == "complete"
+    [notice] = [each.text for each in chat.state.entries if each.role == "notice"]
+    assert "tools" in notice
+    assert (model.requests[-1].tools, model.requests[-1].system) == ([], "You are a helpful assistant.")

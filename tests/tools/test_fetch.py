@@ -3,8 +3,6 @@ import contextlib
 import pytest
 from aiohttp import web
 
-from arbiterd.tools.web import PAGE_BYTES
-
 PAGE = '<head><style>p{}</style><script>var x</script></head><h1>Café</h1><p>See <a href="/b">this</a>.</p>'
 
 
@@ -57,5 +55,6 @@ async def test_fetch_gives_readable_text_from_the_approved_host_alone(use, serve
     for url, fault in faults.items():
         assert fault in (await use("fetch", url=url)).text, url
     result = await use("fetch", url=f"{site}/endless")
-    [(length,)] = home.sql("SELECT length(text) FROM entries WHERE id = ?", result.id)
-    assert PAGE_BYTES < length < PAGE_BYTES + 100
+    assert home.sql("SELECT substr(text, -19) FROM entries WHERE id = ?", result.id) == [
+        ("[Cut off at 5 MiB.]",)
+    ]

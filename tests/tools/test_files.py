@@ -51,6 +51,8 @@ async def test_reading_is_free_only_inside_the_workspace_and_away_from_secrets(u
 async def test_the_daemons_own_files_are_closed_even_inside_the_workspace(use, chat, home):
     await chat.call(Update, cwd=str(home.work.parent))
     (home.work / "link").symlink_to(home.path)
+    (home.path / "mcp.json").symlink_to(home.work / "dotfile.json")
+    assert "private to Arbiter" in (await use("write", path="work/dotfile.json", content="{}")).text
     for path in ("home/config.toml", "work/link/tenants.db", "home/arbiterd.sock", "/proc/self/environ"):
         assert "private to Arbiter" in (await use("read", path=path)).text
         assert use.asked is None
@@ -134,7 +136,11 @@ async def test_tools_never_run_outside_a_missing_workspace(use, chat, client, mo
     for driver, fault in ((use, "is gone"), (reopened, "has no workspace")):
         for name, arguments in (("shell", {"command": "touch x"}), ("write", {"path": "x", "content": ""})):
             result = await driver(name, **arguments)
-            assert (fault in result.text, "/cwd PATH" in result.text, driver.asked) == (True, True, None)
+            assert (fault in result.text, "/workspace PATH" in result.text, driver.asked) == (
+                True,
+                True,
+                None,
+            )
     assert not home.work.exists()
     await chat.call(Update, cwd=str(moved))
     await use("write", path="x", content="here")
@@ -144,7 +150,6 @@ async def test_tools_never_run_outside_a_missing_workspace(use, chat, client, mo
 async def test_restore_undoes_the_agents_edits_and_nobody_elses(use, chat, client, home):
     make(home.work, {"early": "0", "twice": "0", "theirs": "0", "between": "0"})
     await use("edit", path="early", old="0", new="1")
-    first = chat.state.entries[0].id
     for path in ("twice", "theirs", "between"):
         await use("edit", path=path, old="0", new="1")
     second = [each.id for each in chat.state.entries if each.role == "user"][1]
@@ -166,7 +171,7 @@ async def test_restore_undoes_the_agents_edits_and_nobody_elses(use, chat, clien
     assert texts() == {"early": "1", "twice": "0", "theirs": "mine", "between": "2, mine"}
     assert (await chat.call(RestoreFiles, second)).restored == []
     with pytest.raises(ArbiterError) as refusal:
-        await chat.call(RestoreFiles, first + 10_000)
+        await chat.call(RestoreFiles, 10_000)
     assert refusal.value.code == Code.NOT_FOUND
 
     fork = await Chat.open(client, (await chat.call(Fork, second)).id)

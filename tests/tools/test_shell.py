@@ -123,6 +123,7 @@ async def test_the_sandbox_opens_only_what_was_approved(use, home):
         home.work / ".env",
     ):
         path.write_text(f"<{path.parent.name}/{path.name}>")
+    (home.work / "loop").symlink_to("loop")
     peek = "cat .env ../beside/note ../beside/.env ../beside/.ssh/* 2>/dev/null; true"
     assert (await use("shell", command=peek)).text == ""
     assert use.asked.warning is None

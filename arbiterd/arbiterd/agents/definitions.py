@@ -1,6 +1,7 @@
 """Agents: the built-in `index`, and the files in `agents/`."""
 
 import os
+import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated
@@ -63,6 +64,8 @@ def read_agent(path: str) -> Agent:
         if isinstance(given.get("advisor"), dict):
             given["advisor"] = fields(given["advisor"])
         file = msgspec.convert(given, _File, strict=False)
+        if re.search(r"[\x00-\x1f\x7f-\x9f]", file.name.strip()):
+            raise ValueError(f"The name {file.name!a} has control characters.")
     except (OSError, ValueError) as error:
         return Agent(stem, path=path, error=str(error))
     advisor = file.advisor if isinstance(file.advisor, _Advisor) else _Advisor(file.advisor or "")

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import partial
 
-from arbiter_protocol.types import INDEX, ContextUse
+from arbiter_protocol.types import INDEX, ContextUse, Usage
 from arbiterd.agents.calls import run_calls
 from arbiterd.agents.compaction import Compactor
 from arbiterd.agents.context import RESULT_CHARS
@@ -45,6 +45,7 @@ class Turn:
     sender: Sender
     _steps: int = 0
     _spent: float = 0
+    _unpriced: str | None = None  # A model whose use could not be counted.
     _working: dict[str, asyncio.Lock] = field(default_factory=lambda: defaultdict(asyncio.Lock))
     _seats: dict[str, Seat] = field(default_factory=dict)
 
@@ -118,11 +119,21 @@ class Turn:
             raise Paused(f"Paused after {self._steps} steps. Use /continue to go on.")
         if most is not None and self._spent >= most:
             raise Paused(f"Paused after spending ${self._spent:.4g} of ${most:g}. Use /continue to go on.")
+        if most is not None and self._unpriced:
+            raise Paused(
+                f"Paused: the price of {self._unpriced} is unknown, so the spending limit cannot be kept. "
+                "Set its input_price and output_price in config.toml, then use /continue."
+            )
         self._steps += 1
+
+    def _count(self, model_id: str, usage: Usage) -> None:
+        self._spent += usage.cost or 0
+        if usage.cost is None:
+            self._unpriced = model_id
 
     async def _record(self, seat: Seat, reply: Reply, completes: bool) -> None:
         assert reply.usage
-        self._spent += reply.usage.cost or 0
+        self._count(seat.model.id, reply.usage)
         entry = seat.entry("assistant", reply.text, reasoning=reply.reasoning, tool_calls=reply.calls)
         entry.model, entry.usage, entry.native = seat.model.id, reply.usage, reply.native
         entry.status = "interrupted" if reply.cut_short else "complete"
@@ -157,7 +168,7 @@ class Turn:
         request = Request(seat.agent.advisor_prompt or _ADVISOR, [Prompt(question.strip() or "?")])
         reply = await model.reply(request, Sink())
         if reply.usage:
-            self._spent += reply.usage.cost or 0
+            self._count(model.id, reply.usage)
             await self.thread.append(
                 seat.entry("notice", f"Consulted {model.id}.", model=model.id, usage=reply.usage)
             )

@@ -24,12 +24,14 @@ def read_object(path: str) -> dict[str, Any]:
         data = file.read(DOCUMENT_BYTES + 1)
     if len(data) > DOCUMENT_BYTES:
         raise ValueError("It is over 1 MiB.")
+    if not data.strip():
+        raise ValueError("It is empty. The least that it can hold is {}.")
     try:
         document = json.loads(data, object_pairs_hook=_without_repeats)
         json.dumps(document, ensure_ascii=False).encode()
     except json.JSONDecodeError as error:
         raise ValueError(
-            f"Line {error.lineno}, column {error.colno}: {error.msg}. "
+            f"Line {error.lineno}, column {error.colno}: {error.msg}, at {error.doc[error.pos :][:20]!r}. "
             'JSON needs "straight double quotes", and has no comments or trailing commas.'
         ) from None
     except UnicodeError:
@@ -50,6 +52,7 @@ def fields(document: dict[str, Any]) -> dict[str, Any]:
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     found: dict[str, Any] = {}
     for key, value in pairs:
-        if found.setdefault(key, value) != value:
+        if key in found and found[key] != value:
             raise ValueError(f"{key!r} is given twice, with different values. Keep one.")
+        found[key] = value
     return found

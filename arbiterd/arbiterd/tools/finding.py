@@ -45,7 +45,7 @@ class Finder:
     def _listing(self) -> Iterator[str]:
         if self.glob or not os.path.isdir(self.path):
             return map(self._name, self._files())
-        return (self._name(each.path) + "/" * each.is_dir() for each in self._entries(self.path))
+        return (self._name(each.path) + "/" * os.path.isdir(each.path) for each in self._entries(self.path))
 
     def _matches(self, pattern: re.Pattern[str]) -> Iterator[str]:
         for path in self._files():

@@ -4,7 +4,6 @@ import os
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cached_property
 
 from arbiter_protocol import paths
 from arbiterd.providers.models import Models
@@ -17,6 +16,7 @@ _SECRET_NAME = (
     r".*((KEY|TOKEN|SECRET|PASSWORD|PASSWD|PASSPHRASE|CREDENTIAL|COOKIE)S?|(^|_)(AUTH|PASS|PAT|DSN)|_PWD)\d*(_|$)"
 )
 _SECRET_VALUE = r"^(sk-|gh[pousr]_|github_pat_|glpat-|xox[a-z]-|hf_|atr_|AKIA|AIza)[\w-]{12}|PRIVATE KEY-|://[^/@\s:]*:[^/@\s]+@"
+_OFTEN_LINKED = ("config.toml", "mcp.json", "agents", "credentials.json", "openrouter_api_key")
 _SHORTEST_KEY = 8  # A stand-in such as "none" is also the value of innocent variables.
 
 
@@ -26,10 +26,11 @@ class Host:
     store: Store
     models: Models
 
-    @cached_property
+    @property
     def hidden(self) -> tuple[str, ...]:
         """The daemon's own files, which no approval opens."""
-        own = [str(self.config.home), paths.socket_path()]
+        home = self.config.home
+        own = [str(home), paths.socket_path(), *(str(home / name) for name in _OFTEN_LINKED)]
         if self.store.path != MEMORY:
             own += [os.path.realpath(self.store.path) + suffix for suffix in ("", "-wal", "-shm")]
         return tuple(map(os.path.realpath, own))

@@ -8,7 +8,7 @@ from fnmatch import fnmatchcase
 from arbiterd.tools.base import Ask, Scope, ToolError
 from arbiterd.tools.secrets import is_secret, within
 
-_NEW_CWD = "Tell the user to choose a folder with /cwd PATH."
+_CHOOSE = "Tell the user to choose a folder with /workspace PATH."
 
 
 @dataclass(frozen=True)
@@ -53,12 +53,12 @@ class Place:
 
 def workspace(scope: Scope) -> str:
     if not scope.workspace:
-        raise ToolError(f"This conversation has no workspace, so nothing was run. {_NEW_CWD}")
+        raise ToolError(f"This conversation has no workspace, so nothing was run. {_CHOOSE}")
     if not os.path.isabs(scope.workspace) or not os.path.isdir(scope.workspace):
-        raise ToolError(f"The workspace {scope.workspace} is gone, so nothing was run. {_NEW_CWD}")
+        raise ToolError(f"The workspace {scope.workspace} is gone, so nothing was run. {_CHOOSE}")
     root = os.path.realpath(scope.workspace)
     if _is_private(scope, root):
-        raise ToolError(f"The workspace {root} is private to Arbiter, so nothing was run. {_NEW_CWD}")
+        raise ToolError(f"The workspace {root} is private to Arbiter, so nothing was run. {_CHOOSE}")
     return root
 
 

@@ -5,6 +5,7 @@ import codecs
 import contextlib
 import os
 import signal
+import sys
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -117,6 +118,11 @@ async def run(
             [relaying], timeout=_DRAIN_SECONDS
         )  # A process that left the group may hold the pipe.
         return Ended(str(output), code, stopped)
+
+
+def python(module: str) -> tuple[str, ...]:
+    """The command that runs one of our modules, and imports nothing from the folder that it starts in."""
+    return sys.executable, "-P", "-Wignore", "-m", module
 
 
 async def _end(process: asyncio.subprocess.Process, even_if_exited: bool = False) -> int:

@@ -7,7 +7,6 @@ workspace writable. Then the daemon's files, sockets and likely secrets in what 
 import contextlib
 import os
 import shutil
-import stat
 import subprocess
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -27,9 +26,11 @@ _SYSTEM = (
 _TOOLCHAINS = (
     *(".gitconfig", ".config/git", ".cargo", ".rustup", "go", ".nvm", ".volta", ".bun", ".deno", ".pyenv"),
     *(".rbenv", ".gem", ".asdf", ".sdkman", ".m2/repository", ".nuget/packages", ".conda/envs", ".local/lib"),
+    *("miniconda3", "anaconda3", "miniforge3", "micromamba"),
     *(f".local/share/{name}" for name in ("uv", "mise", "pipx", "pnpm", "virtualenvs")),
     *(f".cache/{name}" for name in ("pypoetry", "ms-playwright")),
 )
+_INSTALLATION = ("lib", "lib64", "libexec", "include", "share", "src", "pkg", "ssl", "conf", "pyvenv.cfg")
 _TOOLCHAIN_SECRETS = (
     *(".cargo/credentials", ".cargo/credentials.toml", ".gem/credentials", ".config/git/credentials"),
     ".local/share/uv/credentials",
@@ -115,7 +116,21 @@ class Sandbox:
             ):  # A mount point cannot be renamed, which would carry off what it holds.
                 mounts[folder] = ["--bind", folder]
         mounts |= {each: ["--ro-bind", each] for each in git}
-        covered = _outermost([*own, *self._secrets([*writable, *projects, "/etc"], visible, home)])
+        covered = _outermost(
+            [
+                *own,
+                *self._secrets(
+                    [
+                        *writable,
+                        *projects,
+                        *filter(os.path.exists, map(os.path.realpath, self.shared)),
+                        "/etc",
+                    ],
+                    visible,
+                    home,
+                ),
+            ]
+        )
         if len(covered) > MOST_COVERS:
             raise ToolError(
                 f"The sandbox cannot hide over {MOST_COVERS:,} likely secrets. Use a narrower folder."
@@ -135,13 +150,18 @@ class Sandbox:
         return [each for each in self.write if not within(self.workspace, each)]
 
     def _programs(self, home: str) -> Iterator[str]:
-        """The folders on PATH, each with the installation that it is part of."""
+        """The folders on PATH, each with the rest of its installation."""
         yield from (f"{home}/{name}" for name in _TOOLCHAINS)
-        broad = (home, f"{home}/.local/share", f"{home}/.config", self.workspace, "/tmp", "/var", "/run")
-        for folder in map(os.path.normpath, filter(os.path.isabs, os.get_exec_path(self.environment))):
-            parent = os.path.dirname(folder)
-            installed = any(os.path.isdir(f"{parent}/{name}") for name in ("lib", "libexec"))
-            for each in (folder, parent)[: 1 + installed]:
+        broad = (f"{home}/.local/share", f"{home}/.config", self.workspace, "/tmp", "/var", "/run")
+        folders = list(map(os.path.normpath, filter(os.path.isabs, os.get_exec_path(self.environment))))
+        # A virtual environment's interpreter is a link into another installation.
+        outside = [
+            each for each in folders if not _under(os.path.realpath(each), [self.workspace, *self.write])
+        ]
+        folders += [os.path.dirname(os.path.realpath(f"{each}/python3")) for each in outside]
+        for folder in dict.fromkeys(folders):
+            parts = [os.path.join(os.path.dirname(folder), name) for name in _INSTALLATION]
+            for each in filter(os.path.exists, [folder, *parts] if folder.endswith("/bin") else [folder]):
                 real = os.path.realpath(each)
                 if not any(within(wide, real) for wide in broad) and not is_secret(real):
                     yield each
@@ -172,19 +192,27 @@ def _outermost(paths: Sequence[str]) -> list[str]:
 
 
 def _find_secrets(root: str, skipped: Sequence[str]) -> Iterator[str]:
-    folders = [root]
+    """Likely secrets, sockets, and folders that cannot be looked into."""
+    folders = [root] if os.path.isdir(root) else []
     while folders:
-        with contextlib.suppress(OSError), os.scandir(folders.pop()) as entries:
-            for entry in entries:
-                is_folder = entry.is_dir()
-                if is_secret_entry(entry.path, entry.name, is_folder):
-                    yield entry.path
-                elif entry.is_symlink() or entry.is_file():
-                    continue
-                elif is_folder and entry.path not in (*skipped, "/proc", "/sys", "/dev"):
-                    folders.append(entry.path)
-                elif stat.S_ISSOCK(entry.stat().st_mode):
-                    yield entry.path
+        try:
+            entries = list(os.scandir(folder := folders.pop()))
+        except OSError:
+            if folder == root:
+                raise
+            yield folder
+            continue
+        for entry in entries:
+            linked = entry.is_symlink()
+            is_folder = os.path.isdir(entry.path) if linked else entry.is_dir()
+            if is_secret_entry(entry.path, entry.name, is_folder):
+                yield entry.path
+            elif linked or entry.is_file():
+                continue
+            elif not is_folder:
+                yield from [entry.path] * Path(entry.path).is_socket()
+            elif entry.path not in (*skipped, "/proc", "/sys", "/dev"):
+                folders.append(entry.path)
 
 
 def _all_but(folder: str, granted: Sequence[str]) -> Iterator[str]:

@@ -67,4 +67,4 @@ def _holds_key(path: str) -> bool:
         with open(path, "rb") as file:
             return bool(_TELLTALE.search(file.read(64 * 1024)))
     except OSError:
-        return False
+        return True

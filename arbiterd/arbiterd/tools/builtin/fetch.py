@@ -1,8 +1,21 @@
 """The fetch tool."""
 
+import ipaddress
+import os
+import re
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
 from msgspec import Struct
 
-from arbiterd.tools.base import Action, Ask, Scope, answering, tool
+from arbiterd.tools import processes
+from arbiterd.tools.base import Action, Ask, Outcome, Scope, ToolError, tool
+
+if TYPE_CHECKING:
+    from yarl import URL
+
+_SECONDS = 60
+_URL_CHARS = 16_000
 
 
 class Fetch(Struct):
@@ -13,17 +26,53 @@ class Fetch(Struct):
 
 @tool("fetch", Fetch, family="fetch")
 async def fetch(arguments: Fetch, scope: Scope) -> Action:
-    from arbiterd.tools import web
+    url = _address(arguments.url)
+    site, local = url.host_port_subcomponent or "", _is_local(url.host or "")
 
-    url = web.address(arguments.url)
-    site = url.host_port_subcomponent or ""
+    async def run(show: Callable[[str], None]) -> Outcome:
+        command = (*processes.python("arbiterd.tools.fetching"), str(url))
+        environment = scope.host.environment(None) | {"PROXY": "" if local else _proxy(url, scope)}
+        seconds = min(_SECONDS, scope.host.config.settings.tools.timeout_seconds)
+        ended = await processes.run(command, "/", environment, seconds)
+        return Outcome(ended.stopped or ended.output.rstrip("\n"), failed=ended.code != 0)
 
     def covers(rule: str, pattern: str) -> bool:
-        return rule == "fetch" and pattern.lower().rstrip("/") in ("", site, str(url.origin()))
+        return rule == "fetch" and (not pattern or pattern.lower().rstrip("/") in (site, str(url.origin())))
 
-    warning = "This address is on your own machine or network." if web.is_local(url) else None
-    ask = Ask(f"Fetch from {site}", str(url), warning=warning, always=f"fetch:{site}", covers=covers)
-    return answering(lambda: web.get(url, scope), ask)
+    warning = "This address is on your own machine or network." if local else None
+    return Action(
+        run, Ask(f"Fetch from {site}", str(url), warning=warning, always=f"fetch:{site}", covers=covers)
+    )
+
+
+def _address(text: str) -> "URL":
+    from yarl import URL
+
+    if len(text) > _URL_CHARS:
+        raise ToolError(f"`url` may have {_URL_CHARS:,} characters.")
+    try:
+        url = URL(text.strip())
+        if url.scheme in ("http", "https") and url.host and url.port and "@" not in url.raw_authority:
+            return url.with_fragment(None)
+    except ValueError:
+        pass
+    raise ToolError("`url` must be a whole http or https address, with no user name or password.")
+
+
+def _is_local(host: str) -> bool:
+    """As far as the name itself tells."""
+    try:
+        return not ipaddress.ip_address(host).is_global
+    except ValueError:
+        return bool(re.search(r"^[^.]*\.?$|\.(localhost|local|internal|\d+|0x\w+)\.?$", host))
+
+
+def _proxy(url: "URL", scope: Scope) -> str:
+    from urllib import request
+
+    variables = {name.lower(): value for name, value in (scope.environment or os.environ).items()}
+    exempt = request.proxy_bypass_environment(url.host, {"no": variables.get("no_proxy", "")})  # type: ignore[attr-defined]
+    return "" if exempt else variables.get(f"{url.scheme}_proxy", "")
 
 
 TOOLS = (fetch,)

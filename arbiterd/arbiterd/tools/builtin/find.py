@@ -1,7 +1,6 @@
 """Tools that list and search files."""
 
 import asyncio
-import sys
 from collections.abc import Callable
 
 import orjson
@@ -57,14 +56,7 @@ async def _find(scope: Scope, given: str, glob: str, pattern: str | None) -> Act
             "hidden": scope.host.hidden,
             "room": scope.room - _NOTES_CHARS,
         }
-        command = (
-            sys.executable,
-            "-P",
-            "-Wignore",
-            "-m",
-            "arbiterd.tools.finding",
-            orjson.dumps(job).decode(),
-        )
+        command = (*processes.python("arbiterd.tools.finding"), orjson.dumps(job).decode())
         seconds = min(_SECONDS, scope.host.config.settings.tools.timeout_seconds)
         ended = await processes.run(command, "/", scope.host.environment(None), seconds)
         if ended.stopped:

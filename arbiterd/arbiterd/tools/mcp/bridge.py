@@ -31,16 +31,28 @@ class Connection:
     def __init__(self, server: McpServer, tasks: Tasks) -> None:
         self.ready: asyncio.Future[Client] = asyncio.get_running_loop().create_future()
         self.stderr = b""
+        self._calls = 0
+        self._offered: list[Offered] = []
         self._server = server
         self._task = tasks.spawn("MCP connection", self._hold())
 
+    async def call(self, tool: str, arguments: dict[str, Any]) -> CallToolResult:
+        self._calls += 1
+        try:
+            return await self.ready.result().call_tool(tool, arguments)
+        finally:
+            self._calls -= 1
+
     async def tools(self) -> list[Offered]:
+        if self._calls:  # A server that is busy may not answer, and must not be taken for dead.
+            return self._offered
         client, found, cursor = await asyncio.shield(self.ready), list[Offered](), None
         for _ in range(_PAGES if client.server_capabilities.tools else 0):
             page = await client.list_tools(cursor=cursor)
             found += [Offered(each.name, each.description or "", each.input_schema) for each in page.tools]
             if not (cursor := page.next_cursor):
                 break
+        self._offered = found
         return found
 
     async def close(self) -> None:
@@ -52,9 +64,11 @@ class Connection:
             async with self._transport() as transport, Client(transport, cache=None) as client:
                 self.ready.set_result(client)
                 await asyncio.Event().wait()
-        except Exception as error:
+        except (Exception, asyncio.CancelledError) as error:
             if not self.ready.done():
-                self.ready.set_exception(error)
+                self.ready.set_exception(
+                    error if isinstance(error, Exception) else OSError("It was stopped.")
+                )
 
     @contextlib.asynccontextmanager
     async def _transport(self) -> AsyncIterator[Any]:
@@ -108,7 +122,7 @@ class Bridge:
         try:
             connection, report.tools = await self._reach(order)
             if order.verb == "call":
-                result = await connection.ready.result().call_tool(order.tool, order.arguments)
+                result = await connection.call(order.tool, order.arguments)
                 report.text, report.failed = _text(result)[:RESULT_CHARS], bool(result.is_error)
         except Exception as error:
             report.text, report.failed = _explain(error), True

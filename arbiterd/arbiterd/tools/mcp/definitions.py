@@ -66,7 +66,7 @@ def launch(server: McpServer, host: Host, sender: Mapping[str, str] | None, cwd:
     folder = os.path.join(cwd, os.path.expanduser(fill(server.cwd or "")))
     if not os.path.isabs(folder) or not os.path.isdir(folder):
         raise ValueError(
-            f"It has no folder to start in ({folder or 'no workspace'}). Set `cwd`, or use /cwd PATH."
+            f"It has no folder to start in ({folder or 'no workspace'}). Set `cwd`, or use /workspace PATH."
         )
     return McpServer(
         os.path.expanduser(fill(server.command or "").strip()),

@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import sys
 from asyncio.subprocess import PIPE, Process
 
 import msgspec
@@ -10,6 +9,7 @@ import msgspec
 from arbiter_protocol.tasks import Tasks
 from arbiterd.tools.host import Host
 from arbiterd.tools.mcp.messages import LINE_BYTES, Order, Report
+from arbiterd.tools.processes import python
 
 _EXIT_SECONDS = 10
 
@@ -27,7 +27,7 @@ class Link:
         async with self._starting:
             if self._process is None:
                 self._process = await asyncio.create_subprocess_exec(
-                    *(sys.executable, "-P", "-m", "arbiterd.tools.mcp.bridge"),
+                    *python("arbiterd.tools.mcp.bridge"),
                     stdin=PIPE,
                     stdout=PIPE,
                     cwd="/",

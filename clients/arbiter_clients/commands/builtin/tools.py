@@ -11,28 +11,9 @@ from arbiter_clients.rules import describe
 from arbiter_clients.text import count
 from arbiter_protocol import limits
 from arbiter_protocol.errors import invalid
-from arbiter_protocol.methods.conversations import Get, Update
 from arbiter_protocol.methods.mcp import ListServers
 from arbiter_protocol.methods.rules import AddRule, ListRules, RevokeRule
 from arbiter_protocol.methods.turns import Upload
-
-
-@command("cwd", "[PATH]", completes="path")
-async def cwd(surface: Surface, rest: str) -> None:
-    """Show or change the workspace, the folder in which tools run."""
-    remote = not surface.client.target.local
-    if not rest:
-        now = (await surface.client.call(Get(surface.conversation_id))).cwd
-        if now and (remote or os.path.isdir(now)):
-            surface.show(f"The workspace is {now}.")
-        else:
-            lack = f"The workspace {now} is gone." if now else "There is no workspace."
-            surface.show(f"{lack} Choose one with /cwd PATH.")
-        return
-    if not remote and not os.path.isdir(rest := _path(rest)):
-        raise invalid(f"There is no folder {rest}.")
-    await surface.client.call(Update(surface.conversation_id, cwd=rest))
-    surface.show(f"From the next turn on, the workspace is {rest}.")
 
 
 @command("attach", "PATH", completes="path")
