@@ -23,6 +23,7 @@ class Record(Entry, omit_defaults=True):
 
     position: int = 0
     native: Native | None = None
+    asked_at: int = 0  # assistant: the last position that its request took in.
     briefing: str = ""  # Sent to the model ahead of a prompt or summary.
     steered: bool = False  # A prompt that joined a running turn.
     model_chars: int = 0  # tool: how much of it a model sees. trim: the same, for earlier results.

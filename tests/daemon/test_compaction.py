@@ -267,3 +267,15 @@ async def test_many_turns_with_kills_and_restarts_are_never_refused_and_lose_not
         assert (await chat.wait(turn_id)).state == "complete" or n % 100 == 49
     assert [text for role, text in await chat.said() if role == "user"] == prompts
     assert (model.overflows, len(model.summaries) > turns // 30) == (0, True)
+
+
+def test_a_reply_that_was_streaming_when_a_summary_landed_counts_as_older_than_it():
+    history = [
+        *talk(3),
+        record("index", "summary", "s", first_kept=3),
+        record("index", "assistant", "a", asked_at=3),
+    ]
+    history += [record("index", "user", "next"), record("index", "assistant", "b", asked_at=6)]
+    for position, each in enumerate(history, 1):
+        each.position = position
+    assert [each.rebased for each in Context(history).items() if each.text in "ab"] == [True, False]

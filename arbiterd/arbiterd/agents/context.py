@@ -25,7 +25,7 @@ _GO_ON = "Continue from where you stopped, without repeating yourself."
 _NO_RESULT = "Interrupted: no result was recorded."
 _IMAGE_BYTES = 6000
 _FRAMING_BYTES = 16
-_VALID_ID = re.compile(r"[A-Za-z0-9_-]{1,40}")
+_VALID_ID = re.compile(r"(?!arb_)[A-Za-z0-9_-]{1,40}")
 
 
 def text_size(text: str) -> int:
@@ -197,7 +197,7 @@ class Context:
             tuple(results),
             reply.reasoning,
             reply.native if trusted else None,
-            rebased=reply.position < self._rebased_before,
+            rebased=(reply.asked_at or reply.position) < self._rebased_before,
         )
         _sized(made, reply.position)
         return made

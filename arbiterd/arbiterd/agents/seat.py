@@ -40,6 +40,7 @@ class Seat:
 
     def __post_init__(self) -> None:
         self.specs: tuple[ToolSpec, ...] = tuple(tool.spec for tool in self.tools.values())
+        self._asked_at = 0
         self._tools_size = len(orjson.dumps(self.specs))
 
     @property
@@ -55,12 +56,14 @@ class Seat:
         return min(BYTES_PER_TOKEN, (self.context.size + self.overhead) / max(1, self.tokens()))
 
     def request(self) -> Request:
-        agent = self.agent
+        agent, self._asked_at = self.agent, self.context.position
         return Request(
             self.instructions, self.context.items(), self.specs, agent.max_tokens, agent.temperature
         )
 
     def entry(self, role: str, text: str, **fields: object) -> Record:
+        if role == "assistant":  # A summary may have landed while it streamed.
+            fields["asked_at"] = self._asked_at
         return record(
             self.agent.id, role, text, turn_id=self.scope.turn_id or None, depth=self.scope.depth, **fields
         )

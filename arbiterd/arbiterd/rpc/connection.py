@@ -7,9 +7,6 @@ than the outbox holds it is disconnected. It then reconnects and takes a fresh s
 import asyncio
 import logging
 import os
-import socket
-import struct
-import sys
 from collections import deque
 from typing import TypeVar, cast
 
@@ -18,6 +15,7 @@ from arbiter_protocol.errors import Code
 from arbiter_protocol.events import Event, HomeEvent, Snapshot
 from arbiter_protocol.framing import Lines
 from arbiter_protocol.method import Method
+from arbiter_protocol.occupancy import peer
 from arbiter_protocol.tasks import Tasks
 from arbiterd.callers import Caller
 from arbiterd.daemon import Daemon
@@ -29,14 +27,6 @@ log = logging.getLogger(__name__)
 _BULKY_REQUESTS = 2
 _TOO_LONG = error_reply(Code.LIMIT, f"A request line holds at most {limits.REQUEST_BYTES // limits.MIB} MiB.")
 _TOO_MANY = error_reply(Code.LIMIT, f"The daemon takes at most {limits.CONNECTIONS} connections.")
-
-
-def _peer(connection: socket.socket) -> tuple[int | None, int]:
-    """The pid and uid at the other end."""
-    if sys.platform == "linux":
-        pid, uid, _ = struct.unpack("iII", connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12))
-        return pid, uid
-    return None, struct.unpack_from("II", connection.getsockopt(0, socket.LOCAL_PEERCRED, 76))[1]
 
 
 class Connection(asyncio.Protocol):
@@ -57,7 +47,7 @@ class Connection(asyncio.Protocol):
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self._transport = cast(asyncio.Transport, transport)
-        pid, uid = _peer(transport.get_extra_info("socket"))
+        pid, uid = peer(transport.get_extra_info("socket"))
         if uid != os.getuid():
             log.warning("Refused a connection from user %d", uid)
             self._transport.abort()

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 
 from arbiter_protocol.types import Conversation
-from arbiterd.store import conversations, entries
+from arbiterd.store import conversations, edits, entries
 from arbiterd.store.connection import Db
 from arbiterd.store.conversations import Shelf
 
@@ -66,5 +66,6 @@ def advance(db: Db, tenant_id: int, at: Forking) -> Forking:
     )
     if end < at.last_id:
         return replace(at, copied_to=end)
+    edits.inherit(db, at.source, at.target)
     conversations.update_thread(db, at.target, shelf=Shelf.LISTED)
     return replace(at, done=conversations.get(db, at.target))
