@@ -70,10 +70,9 @@ class Endpoint:
     @property
     def headers(self) -> dict[str, str]:
         headers = {"Authorization": f"Bearer {self.key}"} if self.key else {}
-        if (
-            self.api == "anthropic"
-        ):  # Anthropic's SDK sends a bearer token; its docs and imitators, `x-api-key`.
-            headers |= {"anthropic-version": "2023-06-01"} | ({"x-api-key": self.key} if self.key else {})
+        if self.api == "anthropic":
+            # Anthropic's SDK sends a bearer token; its docs, and servers that imitate it, use `x-api-key`.
+            headers |= {"anthropic-version": "2026-10-21"} | ({"x-api-key": self.key} if self.key else {})
         return headers
 
 

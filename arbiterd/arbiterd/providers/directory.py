@@ -31,7 +31,12 @@ class Preset:
 
 PRESETS = {
     "anthropic": Preset(
-        "anthropic", "https://api.anthropic.com", ("ANTHROPIC_API_KEY",), "claude-sonnet-5-6", "anthropic"
+        "anthropic",
+        "https://api.anthropic.com",
+        ("ANTHROPIC_API_KEY",),
+        "claude-sonnet-5-6",
+        "anthropic",
+        Quirk.NO_TEMPERATURE,
     ),
     "openai": Preset(
         "responses", "https://api.openai.com/v1", ("OPENAI_API_KEY",), "gpt-6.1-terra", "openai"

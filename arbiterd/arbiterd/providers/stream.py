@@ -162,7 +162,8 @@ class Parser:
     def finish(self) -> Reply:
         """The reply, or a transient `ModelError` if the stream broke off."""
         self.feed(b"\n\n")
-        if not self._started and self._stray:
+        # A stream may also break off inside its first word.
+        if not self._started and len(self._stray) > len(b"event\n"):
             self._read_document(bytes(self._stray))
         if not self.finished:
             raise ModelError(Fault.TRANSIENT, f"The reply from {self.endpoint.provider} broke off.")
