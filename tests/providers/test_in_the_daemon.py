@@ -82,7 +82,10 @@ async def test_thinking_that_is_unsigned_refused_or_summarised_over_never_blocks
     await complete(chat, "sixth")
     assert model.requests[-1].thoughts == []
     await complete(chat, "seventh")
-    assert model.requests[-1].thoughts == ["later"] and len(await notices(chat)) == 1
+    assert (
+        model.requests[-1].thoughts == ["later"]
+        and sum("reasoning" in text for text in await notices(chat)) == 1
+    )
 
 
 async def test_cancelling_a_silent_or_blank_reply_leaves_a_thread_that_every_api_accepts(chat, home, model):
@@ -129,7 +132,7 @@ async def test_a_key_comes_from_the_client_or_from_login_and_is_kept_nowhere_els
     assert "BOX_KEY in your environment" in (await chat.turn("wrong key")).error
     assert model.requests[-1].headers["Authorization"] == f"Bearer {KEY}"
 
-    await chat.client.call(Hello("test", environment={}))
+    await chat.client.call(Hello("test", environment={"BOX_KEY": ""}))
     done = home.run("arbiterctl", "login", "mock", stdin=f"{KEY}-stored\r\n")
     assert done.returncode == 0 and KEY not in done.stdout + done.stderr
     await complete(chat, "stored key")

@@ -157,8 +157,9 @@ async def test_a_server_that_does_not_tell_is_not_asked_again(page, model, model
     assert (await resolved(models)).window is None and model.asked.count("/v1/models") == 1
 
 
-async def test_a_server_that_was_starting_is_asked_again_once_it_has_replied(model, models):
-    model.pages["/v1/models"] = Fail(503, "Loading model")
+@pytest.mark.parametrize("at_first", [Fail(503, "Loading model"), Fail(401, "Wrong key")])
+async def test_a_server_that_could_not_tell_is_asked_again_once_it_has_replied(at_first, model, models):
+    model.pages["/v1/models"] = at_first
     assert (await resolved(models)).window is None
     model.pages["/v1/models"] = {"data": [{"id": "scripted", "max_model_len": 4096}]}
     await ask(models)

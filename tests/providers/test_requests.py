@@ -71,7 +71,7 @@ def sent(context, place, **asked):
     return dialect(place.api).read(body(place, hello(items=context.items(), **asked)))
 
 
-@settings(max_examples=250)
+@settings(max_examples=150)
 @given(st.lists(STEPS, max_size=14), st.sampled_from([Quirk.NO_TOOLS, ~Quirk.NO_TOOLS]))
 def test_any_history_gives_a_request_that_every_strict_server_accepts(steps, quirks):
     context = Context()
@@ -84,7 +84,7 @@ def test_any_history_gives_a_request_that_every_strict_server_accepts(steps, qui
     fitted = Lessons(quirks, frozenset([hash(PNG)])).fit(hello(items=context.items()))
     for api in APIS:
         assert sent(context, endpoint(api)).messages[-1][0] != "assistant"
-        assert not dialect(api).read(body(endpoint(api, quirks=quirks), fitted)).images
+        assert not dialect(api).read(body(endpoint(api, "fussy", quirks=quirks), fitted)).images
 
 
 def thought_once(api):

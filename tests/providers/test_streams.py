@@ -87,6 +87,12 @@ def test_anthropics_other_stops_are_cut_short(reason):
     assert parse(place, streamed(place, hello(), Say("a")).replace(b"end_turn", reason.encode())).cut_short
 
 
+def test_a_response_that_used_all_its_tokens_is_cut_short_whatever_the_server_says():
+    place, request = endpoint("responses"), hello(max_tokens=16)
+    assert parse(place, streamed(place, request, Say("four" * 15)), request=request).cut_short
+    assert not parse(place, streamed(place, request, Say("four" * 14)), request=request).cut_short
+
+
 def test_done_without_a_finish_reason_counts_only_for_a_reply_that_is_whole():
     assert parse(CHAT, delta(content="fine"), DONE).text == "fine"
     assert outcome(CHAT, piece("a", '{"x": ', index=0), DONE)[0] is Fault.TRANSIENT
@@ -186,6 +192,7 @@ def test_both_names_for_reasoning_and_mistrals_blocks_are_read():
 def test_a_server_that_does_not_stream_is_understood_and_a_web_page_is_named():
     whole = {"choices": [{"message": {"content": "hi"}, "finish_reason": "stop"}]}
     assert parse(CHAT, json.dumps(whole, indent=2).encode()).text == "hi"
+    assert parse(CHAT, delta(content="hi") + event(whole)).text == "hi"
     fault, message = outcome(CHAT, b"<html>Sign in</html>")
     assert fault is Fault.FINAL and "base_url" in message and "Sign in" in message
 

@@ -143,7 +143,7 @@ class _Parser(Parser):
         if event.usage:
             self._read_usage(event.usage)
         for choice in event.choices or ():
-            if delta := choice.delta or (None if self.progress else choice.message):
+            if delta := choice.delta or (choice.message and self._unless_streamed(choice.message)):
                 if isinstance(delta.content, str):
                     self.text.add(delta.content)
                 elif delta.content:
@@ -176,6 +176,10 @@ class _Parser(Parser):
             self.state.reasoning_field = ""
         if any(call.extra for call in self.calls):
             self.state.parts += [Part("call", call.extra) for call in self.calls]
+
+    def _unless_streamed(self, message: _Delta) -> _Delta | None:
+        """A whole message comes from a server that does not stream, or repeats what was streamed."""
+        return None if self.text.end() or self.calls else message
 
     def _read_blocks(self, blocks: list[Object]) -> None:
         """Mistral's content."""

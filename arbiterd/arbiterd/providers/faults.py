@@ -40,7 +40,12 @@ class Refusal(ModelError):
     """`said` is all of the server's error, in lower case. It is for matching, and may hold a key."""
 
     said = ""
-    about_request = False  # A changed request might be accepted.
+    status: int | None = None
+
+    @property
+    def about_request(self) -> bool:
+        """Whether a changed request might be accepted. llama.cpp answers 500 for what a model cannot take."""
+        return self.fault is not Fault.OVERFLOW and self.status in (None, 400, 404, 415, 422, 500, 501)
 
 
 def quoted(endpoint: Endpoint, text: str) -> str:
@@ -72,17 +77,7 @@ def refusal(
         retry_after=wait,
         window=int(window[1]) if window else None,
     )
-    error.said = said
-    # llama.cpp and Ollama answer 500 for what a model cannot take.
-    error.about_request = fault is not Fault.OVERFLOW and (status or code) in (
-        None,
-        400,
-        404,
-        415,
-        422,
-        500,
-        501,
-    )
+    error.said, error.status = said, status or code
     return error
 
 

@@ -20,7 +20,7 @@ _INCOMPLETE = {"max_output_tokens": OUTPUT_LIMIT, "content_filter": FILTERED}
 
 
 def prepare(endpoint: Endpoint, request: Request) -> tuple[str, bytes]:
-    quirks, effort, most = endpoint.quirks, endpoint.settings.effort, bodies.max_tokens(endpoint, request)
+    quirks, effort = endpoint.quirks, endpoint.settings.effort
     reasoning = {} if Quirk.NO_REASONING_SUMMARY in quirks else {"summary": "auto"}
     fields = {
         "model": endpoint.model,
@@ -31,10 +31,15 @@ def prepare(endpoint: Endpoint, request: Request) -> tuple[str, bytes]:
         "instructions": request.instructions or None,
         "tools": _TOOLS.field(request),
         "temperature": bodies.temperature(endpoint, request),
-        "max_output_tokens": most and max(most, _FEWEST_TOKENS),
+        "max_output_tokens": _limit(endpoint, request),
     }
     items = bodies.history(endpoint, request, partial(_items, endpoint))
     return f"{endpoint.base_url}/responses", bodies.body(fields, "input", items)
+
+
+def _limit(endpoint: Endpoint, request: Request) -> int | None:
+    most = bodies.max_tokens(endpoint, request)
+    return most and max(most, _FEWEST_TOKENS)
 
 
 def _items(endpoint: Endpoint, item: Item) -> list[Object]:
@@ -112,8 +117,12 @@ class _Event(Struct, gc=False):
 
 class _Parser(Parser):
     decoder = msgspec.json.Decoder(_Event)
-    _items_done = False
-    _text_done = 0
+
+    def __init__(self, endpoint: Endpoint, request: Request, sink: Sink) -> None:
+        super().__init__(endpoint, sink)
+        self._limit = _limit(endpoint, request)
+        self._items_done = False
+        self._text_done = 0
 
     def read(self, event: _Event) -> None:
         kind = event.type
@@ -164,7 +173,14 @@ class _Parser(Parser):
             cached = count(usage, "input_tokens_details", "cached_tokens")
             self.usage = Usage(count(usage, "input_tokens"), count(usage, "output_tokens"), cached)
             self.cache_written = count(usage, "input_tokens_details", "cache_write_tokens")
+            if self._at_limit(self.usage):
+                self.cut_short = self.cut_short or OUTPUT_LIMIT
         self.finished = self.ended = True
+
+    def _at_limit(self, usage: Usage) -> bool:
+        """llama.cpp calls a reply complete even when it ran out of room."""
+        room = self.endpoint.window and self.endpoint.window - usage.input_tokens
+        return usage.output_tokens > 0 and usage.output_tokens in (self._limit, room)
 
     def conclude(self) -> None:
         if not any(part.kind == "reasoning" or "phase" in part.data for part in self.state.parts):
@@ -172,4 +188,4 @@ class _Parser(Parser):
 
 
 def parser(endpoint: Endpoint, request: Request, sink: Sink) -> Parser:
-    return _Parser(endpoint, sink)
+    return _Parser(endpoint, request, sink)

@@ -33,13 +33,13 @@ class Experience:
 
 @dataclass
 class Served:
-    """`on_reply` is called each time that the server has answered."""
+    """`on_answer` is called whenever the model turns out to be up."""
 
     endpoint: Endpoint
     transport: Transport
     experience: Experience
     prices: Prices | None = None
-    on_reply: Callable[[], None] = lambda: None
+    on_answer: Callable[[], None] = lambda: None
 
     @property
     def id(self) -> str:
@@ -63,13 +63,15 @@ class Served:
                 reply = await self._ask(lessons.quirks, sent, sink)
                 break
             except ModelError as error:
+                if error.fault is Fault.OVERFLOW:
+                    self.on_answer()
                 if learned := self._lesson(error, lessons, sent, again=lessons.images != known.images):
                     lessons = learned
                     sink.retract()
                 else:
                     await self._pause(_final_unless_curable(error, sent), failures, sink)
                     failures += 1
-        self.on_reply()
+        self.on_answer()
         await self._remember(known, lessons, request, sink)
         if self.prices and reply.usage and reply.usage.cost is None:
             reply.usage.cost = self.prices.cost(reply.usage, reply.cache_written)

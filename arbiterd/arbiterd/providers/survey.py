@@ -8,6 +8,7 @@ from msgspec import Struct
 
 from arbiterd.providers.adapter import Endpoint
 from arbiterd.providers.base import Fault, ModelError
+from arbiterd.providers.faults import Refusal
 from arbiterd.providers.prices import FREE, Prices
 from arbiterd.providers.stream import count, dig
 from arbiterd.providers.transport import Transport
@@ -88,7 +89,7 @@ async def _optional(transport: Transport, endpoint: Endpoint, url: str) -> Any:
     try:
         return await transport.ask(endpoint, url)
     except ModelError as error:
-        if error.fault is Fault.TRANSIENT:
+        if error.fault is Fault.TRANSIENT or (isinstance(error, Refusal) and error.status in (401, 403)):
             raise
         return None
 
