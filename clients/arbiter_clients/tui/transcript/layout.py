@@ -33,7 +33,7 @@ def _body(piece: Piece, width: int) -> list[Row]:
         case "markdown":
             return markdown.render(piece.text, width)
         case "code":
-            return markdown.code_rows(piece.text, piece.style, width)
+            return markdown.code_rows(piece.text or "\n" * piece.opens, piece.style, width)
         case "output":
             return cells.wrap([(piece.style, _as_printed(text))], width, words=False)
         case "tail":

@@ -17,7 +17,7 @@ _LIST_CHARS = 1500  # A longer list is cut before its next item.
 _FEWEST_LINES, _MOST_LINES = 24, 100
 
 _LINE = re.compile(rf"[^\n]{{0,{_LINE_CHARS}}}+(?:\n|\Z)|[^\n]{{1,{_LINE_CHARS}}} |[^\n]{{{_LINE_CHARS}}}")
-_BLANK_LINES = re.compile(r"(?:[ \t\r\n]*\n)?")
+_BLANK_LINES = re.compile(rf"(?:[ \t\r]{{0,{_LINE_CHARS}}}+\n+)*+")
 _MARKER = r"(?:[-*+]|\d{1,9}[.)]) +"
 _ITEM = re.compile(rf" ?{_MARKER}")
 _FENCE = re.compile(rf"( *)({_MARKER})?(`{{3,}}+(?!.*`)|~{{3,}})[ \t]*([\w+#.-]*)")
