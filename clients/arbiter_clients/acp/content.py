@@ -8,6 +8,7 @@ from acp import schema
 
 from arbiter_clients import calls
 from arbiter_clients.commands.table import commands
+from arbiter_clients.text import one_line, printable
 from arbiter_protocol.types import Approval, Entry, ToolCall
 
 _KINDS = {
@@ -62,8 +63,8 @@ def result(entry: Entry) -> dict[str, Any]:
 
 
 def question(approval: Approval) -> list[Any]:
-    warning = [_markdown(fenced(f"Warning: {approval.warning}"))] if approval.warning else []
-    return [*warning, _markdown(fenced(approval.detail or approval.summary, approval.syntax))]
+    warning = [_markdown(fenced(f"Warning: {printable(approval.warning)}"))] if approval.warning else []
+    return [*warning, _markdown(fenced(printable(approval.detail or approval.summary), approval.syntax))]
 
 
 def options(approval: Approval) -> list[schema.PermissionOption]:
@@ -72,7 +73,7 @@ def options(approval: Approval) -> list[schema.PermissionOption]:
         schema.PermissionOption(option_id="deny", name="Deny", kind="reject_once"),
     ]
     if approval.always:
-        name = f"Always allow {approval.always}"
+        name = f"Always allow {one_line(approval.always)}"
         offered.insert(1, schema.PermissionOption(option_id="always", name=name, kind="allow_always"))
     return offered
 

@@ -15,6 +15,7 @@ from arbiter_clients.acp.narrator import Narrator, Update, progress
 from arbiter_clients.client import Client
 from arbiter_clients.mirror import Mirror
 from arbiter_clients.target import Unreachable
+from arbiter_clients.text import one_line
 from arbiter_protocol import limits
 from arbiter_protocol.errors import ArbiterError
 from arbiter_protocol.events import ApprovalSettled, Event
@@ -128,7 +129,7 @@ class Relay:
     async def _settle(self, approval: Approval, call_id: str) -> None:
         call = schema.ToolCallUpdate(
             tool_call_id=call_id,
-            title=f"{approval.tool}: {approval.summary}",
+            title=one_line(approval.summary or approval.tool),
             kind=content.kind(approval.tool),
             content=content.question(approval),
             raw_input=approval.arguments,

@@ -2,6 +2,7 @@ import shutil
 import threading
 
 from arbiter_protocol import paths
+from arbiter_protocol.methods.turns import Answer
 from tests.support import seeding
 from tests.support.chat import Chat
 from tests.support.editors import PLUGIN, Neovim
@@ -64,12 +65,21 @@ async def test_approvals_are_answered_and_edited_files_reload_unless_they_have_u
         await nvim.shows("+by edit")
 
         nvim.command("normal! Iunsaved ")
-        model.script(call("write", path="a.txt", content="again\n"), call("shell", command="x", network=True))
+        model.script(
+            call("write", path="a.txt", content="again\n"),
+            *[call("shell", command=name, network=True) for name in ("first", "second")],
+        )
         await chat.send("edit again", allow=["write"])
         await nvim.shows("## Approval")
         assert "unsaved changes" in nvim.notices() and nvim.text("a.txt") == "unsaved by edit"
+        await chat.client.call(
+            Answer((await chat.until(lambda state: state.approvals)).approvals[0].id, "deny")
+        )
+        await nvim.shows("second\n```")
+        nvim.command("Arbiter allow")
+        assert "read the approval" in nvim.notices()
         nvim.command("Arbiter deny")
-        await nvim.shows("✗ shell")
+        assert (await nvim.shows("echo: ")).count("✗ shell: The user denied") == 2
 
 
 async def test_a_picked_conversation_pages_back_and_catches_up_after_a_crash(home, connect):

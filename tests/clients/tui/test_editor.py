@@ -103,17 +103,23 @@ def test_the_cursor_stays_in_view_whatever_is_done(steps, width, height):
         assert b"\x1b" not in b"".join(canvas.text)
 
 
-async def test_commands_agents_and_paths_complete(client, home):
+async def test_commands_agents_models_and_paths_complete(client, home):
     async def completed(text, times=1):
         editor = holding(text)
         for _ in range(times):
             await editor.complete(client, str(home.work))
         return state(editor)
 
+    home.model.pages["/v1/models"] = {"data": [{"id": "scripted"}]}
     (home.work / "src").mkdir()
     for name in ("src/main.py", "src/mark.py", "src/.hidden"):
         (home.work / name).touch()
     assert await completed("/compa|") == "/compact |"
+    assert await completed("/cha|") == "/chat |"
+    assert await completed("/chat fo|") == "/chat folder |"
+    assert await completed("/model def|") == "/model default |"
+    assert await completed("/model scrip|") == "/model mock/scripted |"
+    assert await completed("/attach src/mai|") == "/attach src/main.py |"
     assert await completed("/compact i|") == "/compact index |"
     assert await completed("look at s| please") == "look at src/| please"
     assert await completed("see `src/|") == "see `src/ma|"

@@ -141,8 +141,8 @@ def test_code_is_highlighted_before_its_fence_closes_and_inside_lists():
 
 
 def test_a_diff_is_coloured_and_highlighting_changes_no_text():
-    spans = markdown.highlight("--- a\n+++ b\n@@ -1 +1 @@\n-old\n+new\n", "diff")
-    assert [style for style, _ in spans] == ["dim", "dim", "accent", "diff.removed", "diff.added"]
+    spans = markdown.highlight("--- a\n+++ b\n@@ -1 +1 @@\n--- old\n+new\n", "diff")
+    assert [style for style, _ in spans] == ["dim", "accent", "diff.removed", "diff.added"]
     assert cells.text_of(markdown.highlight("\ufeff\nrm x\r\x1b[2Kls", "bash")) == "\ufeff\nrm x␍␛[2Kls"
 
 
@@ -176,6 +176,10 @@ def test_a_long_block_of_code_is_redone_only_at_its_end_and_is_copied_whole():
 @pytest.mark.parametrize("text", ["> " * 500 + "core", "*" * 1500 + "core" + "*" * 1500, "- " * 300 + "core"])
 def test_deep_nesting_still_shows_its_text(text):
     assert "core" in b"".join(cells.canvas(rows(text, 80), 80).text).decode().replace(" ", "")
+
+
+def test_an_empty_block_of_code_takes_a_row():
+    assert drawn("```\n```\n" * 2) == ["│", "│"]
 
 
 def test_plain_paragraphs_need_neither_parser_nor_lexer():

@@ -184,6 +184,24 @@ async def test_a_five_megabyte_message_is_fetched_when_its_end_is_seen_and_laid_
     assert not await screen.view.find("absent")
 
 
+async def test_a_streamed_reply_that_is_stored_clipped_keeps_its_end_on_screen(chat, model):
+    screen = Screen(chat.client, chat.mirror)
+    model.script(
+        Say(
+            "a line\n\n" * 40_000 + "nearly",
+            hold=(hold := threading.Event()),
+            rest=" done",
+            chunk_chars=50_000,
+        )
+    )
+    turn_id = await chat.send("long")
+    await screen.shows("nearly")
+    hold.set()
+    await chat.wait(turn_id)
+    assert chat.state.entries[-1].clipped and "nearly" in screen.text()
+    assert "loading" not in await screen.shows("nearly done")
+
+
 async def test_a_sibling_starts_empty_and_a_reader_keeps_their_place_over_a_reconnect(home, connect, model):
     chat, sibling = await seeded(home, connect, [f"old {n}." for n in range(300)], replay=False)
     reader = Screen(chat.client, chat.mirror)

@@ -3,6 +3,7 @@
 import asyncio
 import os
 import re
+from itertools import groupby
 from typing import NamedTuple
 
 from arbiter_clients.client import Client
@@ -23,30 +24,39 @@ class Candidate(NamedTuple):
 
 
 def commands(typed: str) -> list[Candidate]:
-    """The commands whose names start with what was typed."""
+    """The commands whose names start with what was typed. Those that share the word being typed count as one."""
     if not typed.startswith("/") or len(typed) > _LONGEST_WORD:
         return []
-    return [
-        Candidate(0, f"/{name} ", command.usage, command.help)
-        for name, command in sorted(table.commands().items())
-        if name.startswith(typed[1:].lower())
-    ]
+    words, found = typed.count(" ") + 1, []
+    named = [each for name, each in sorted(table.commands().items()) if name.startswith(typed[1:].lower())]
+    for start, group in groupby(named, lambda each: " ".join(each.name.split()[:words])):
+        first, *others = group
+        if others and first.name != start:
+            next_words = dict.fromkeys(each.name.split()[words] for each in (first, *others))
+            found.append(Candidate(0, f"/{start} ", f"/{start} …", ", ".join(next_words)))
+        else:
+            found.append(Candidate(0, f"/{first.name} ", first.usage, first.help))
+    return found
 
 
 async def candidates(client: Client, cwd: str, typed: str) -> list[Candidate]:
     """Raises what `Client.call` raises. Paths are this machine's, and relative to `cwd`."""
-    if named := commands(typed):
+    named = commands(typed)
+    if named and " " not in typed:
         return named
     word = re.split(r"[\s\"'`(@]", typed[-_LONGEST_WORD:])[-1]
     found = table.find(typed[:_LONGEST_WORD]) if table.is_command(typed) else None
     kind = found[0].completes if found else None
     start = len(typed) - len(word)
+    named = [each._replace(start=start, text=each.text[start:]) for each in named]
     if found and kind == "agent" and found[1] == word:
         agents = (await client.call(ListAgents())).agents
-        return _named(start, word, {each.id: each.role for each in agents})
+        return named + _named(start, word, {each.id: each.role for each in agents})
     if kind == "model":
         models = (await client.call(ListModels())).models
-        return _named(start, word, {each.id: each.note for each in models})
+        return named + _named(start, word, {each.id: each.note for each in models})
+    if named:
+        return named
     if found and kind == "path":
         rest = typed.split(maxsplit=len(found[0].name.split()))[len(found[0].name.split()) :]
         word = "".join(rest)

@@ -141,7 +141,7 @@ class Item:
     def _outcome(self) -> str:
         entry = self.entry
         if entry.diff:
-            added, removed = (entry.diff.count(f"\n{s}") - entry.diff.count(f"\n{s * 3} ") for s in "+-")
+            added, removed = (entry.diff.count(f"\n{sign}", max(0, entry.diff.find("@@"))) for sign in "+-")
             return f" · +{added} −{removed}"
         if self.live or not entry.text or entry.status != "complete":
             return ""

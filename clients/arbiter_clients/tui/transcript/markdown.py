@@ -19,7 +19,8 @@ _DEEPEST = 40
 _LONG_LINE = re.compile(r"^.{1000}", re.MULTILINE)  # Some lexers take quadratic time on one.
 _MARKUP = re.compile(r"[*_`~\[<|\\&]|^[ \t]|^[-+#>=]|^\d+[.)]", re.MULTILINE)
 _EMPHASIS = {"strong": "bold", "em": "italic", "s": "struck", "link": "link", "image": "link"}
-_DIFF_LINES = (("+++ ", "dim"), ("--- ", "dim"), ("@@", "accent"), ("+", "diff.added"), ("-", "diff.removed"))
+_DIFF_PARTS = re.compile(r"(--- .*\n\+\+\+ .*\n?)|.*\n?")
+_DIFF_STYLES = {"@": "accent", "+": "diff.added", "-": "diff.removed"}
 _TOKENS = {
     "Comment": "dim",
     "Keyword": "code.keyword",
@@ -40,7 +41,10 @@ def highlight(code: str, language: str) -> list[Span]:
     """Code or a diff, safe to display, as markup for `urwid.Text`. An unknown language gives plain text."""
     code, language = cells.shown(code), language.lower()
     if language in ("diff", "patch", "udiff"):
-        return [(_diff_style(line), line) for line in code.splitlines(keepends=True)] or [("", "")]
+        parts = _DIFF_PARTS.finditer(code)
+        return [
+            ("dim" if part[1] else _DIFF_STYLES.get(part[0][:1], ""), part[0]) for part in parts if part[0]
+        ] or [("", "")]
     plain = language in ("", "text") or len(code) > _LEXED_CHARS or _LONG_LINE.search(code)
     if plain or not code or (lexer := _lexer(language)) is None:
         return [("", code)]
@@ -66,10 +70,6 @@ def render(text: str, width: int) -> list[Row]:
 def code_rows(code: str, language: str, width: int) -> list[Row]:
     spans = highlight(code.removesuffix("\n").removesuffix("\r"), language)
     return cells.behind(CODE_GUTTER, cells.wrap(spans, width - 2, words=False)) if code else []
-
-
-def _diff_style(line: str) -> str:
-    return next((style for start, style in _DIFF_LINES if line.startswith(start)), "")
 
 
 @lru_cache(64)

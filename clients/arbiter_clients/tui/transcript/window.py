@@ -3,6 +3,8 @@
 from bisect import bisect_left
 from collections import deque
 
+from msgspec.structs import replace
+
 from arbiter_clients.mirror import Mirror
 from arbiter_clients.tui.transcript.items import Item, Note
 from arbiter_protocol.reducer import ends_streams
@@ -110,6 +112,8 @@ class Window:
             return
         item = self._live.pop((entry.agent, entry.call_id or ""), None) if ends_streams(entry) else None
         if item:  # It stays the same item, since the reader may be in the middle of it.
+            if entry.clipped and entry.role == "assistant" and item.entry.text.startswith(entry.text):
+                entry = replace(entry, text=item.entry.text)
             item.entry, item.live = entry, False
         else:
             item = Item(entry)

@@ -133,10 +133,11 @@ local function answerer(decision, always)
   return on_current(function(view)
     if not view.asked then
       return complain("no approval is waiting.")
-    elseif vim.fn.bufwinid(view.buffer) == -1 then
+    elseif view:overtaken() or vim.fn.bufwinid(view.buffer) == -1 then
       view:reveal()
       return vim.notify("Arbiter: read the approval, then answer again.", vim.log.levels.WARN)
     end
+    view.answered = view.asked.id
     call("approval.answer", { approval_id = view.asked.id, decision = decision, always = always })
   end)
 end

@@ -68,12 +68,13 @@ end
 --- What follows the entries: the reply so far, approvals, the queue, and any trouble.
 function M.live(state, connected)
   local lines = {}
-  if state.turn then
+  if state.turn and (state.partial or not state.approvals[1]) then
     paragraph(lines, "## " .. state.turn.agent)
     paragraph(lines, state.partial or "…")
   end
   for _, approval in ipairs(state.approvals) do
-    paragraph(lines, ("## Approval %d: %s %s"):format(approval.id, approval.tool, brief(approval.summary)))
+    paragraph(lines, ("## Approval %d: %s asks to use %s"):format(approval.id, approval.agent, approval.tool))
+    paragraph(lines, approval.summary)
     paragraph(lines, M.fenced(approval.detail, approval.syntax))
     if approval.warning then
       paragraph(lines, "Warning: " .. approval.warning, "> ")

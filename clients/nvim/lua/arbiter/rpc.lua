@@ -62,10 +62,12 @@ local function retry()
 end
 
 local function listen()
-  local pieces = {}
-  pipe:read_start(vim.schedule_wrap(function(_, data)
-    if not data then
-      pipe:close()
+  local link, pieces = pipe, {}
+  link:read_start(vim.schedule_wrap(function(_, data)
+    if link:is_closing() then
+      return
+    elseif not data then
+      link:close()
       M.connected = false
       give_up("The connection to the daemon was lost.", REPEATABLE)
       M.on_change()

@@ -3,7 +3,7 @@ local render = require("arbiter.render")
 local rpc = require("arbiter.rpc")
 local state = require("arbiter.state")
 
-local PAUSE_MS = 30
+local PAUSE_MS, TYPING_MS = 30, 10000
 
 local View = {}
 View.__index = View
@@ -91,11 +91,22 @@ function View:draw()
   end, vim.fn.win_findbuf(self.buffer))
   self:write(self.settled + same, -1, vim.list_slice(lines, same + 1))
   self.drawn, self.settled, self.tail = #entries, self.settled + finished, live
-  self.asked = self.state.approvals[1]
+  local asked = self.state.approvals[1]
+  if self.asked and self.asked.id ~= (asked or {}).id and self.asked.id ~= self.answered then
+    self.taken_at = vim.uv.now()
+  end
+  self.asked = asked
   vim.b[self.buffer].arbiter_title = self.state.conversation.title
   for _, window in ipairs(following) do
     vim.api.nvim_win_set_cursor(window, { vim.api.nvim_buf_line_count(self.buffer), 0 })
   end
+end
+
+--- Whether an answer typed just now may be meant for an approval that someone else has settled.
+function View:overtaken()
+  local recently = self.taken_at and vim.uv.now() - self.taken_at < TYPING_MS
+  self.taken_at = nil
+  return recently
 end
 
 --- Give it a window at the side, unless this tab shows it. The cursor stays where it is.
