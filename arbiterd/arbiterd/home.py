@@ -57,7 +57,8 @@ def _holder() -> int | str:
 @contextlib.contextmanager
 def listening(inherited: socket.socket | None) -> Iterator[socket.socket]:
     """Clients may connect from here on; their requests wait until the daemon is up."""
-    occupancy.mark_dormant(False)
+    occupancy.STOPPED.clear()
+    occupancy.DORMANT.clear()
     if inherited:
         os.environ["ARBITER_SOCKET"] = inherited.getsockname()
         os.chmod(inherited.getsockname(), 0o600)

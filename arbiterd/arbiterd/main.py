@@ -44,7 +44,7 @@ def main() -> None:
         notifier.send(failure.message)
         if inherited:
             if failure.code != Code.CONFLICT:
-                occupancy.mark_dormant(True)
+                occupancy.DORMANT.set()
             systemd.turn_away(inherited, failure)
         sys.exit(BAD_SETTINGS if failure.code == Code.SETTINGS else 1)
     except KeyboardInterrupt:
@@ -90,8 +90,10 @@ async def _serve(
         tasks.spawn("watchdog", notifier.keep_alive(partial(_status, daemon)))
         await daemon.stop_asked.wait()
         notifier.send(_status(daemon), "STOPPING=1")
-        if activated and not daemon.restarting:
-            occupancy.mark_dormant(True)
+        if not daemon.restarting:
+            occupancy.STOPPED.set()
+            if activated:
+                occupancy.DORMANT.set()
         try:
             await stack.aclose()
         except ArbiterError as error:

@@ -28,12 +28,17 @@ class Session:
     """`on_event` hears the notifications that arrive while a call waits. `timeout` bounds each silence."""
 
     def __init__(
-        self, target: Target | socket.socket, *, start: bool = True, timeout: float | None = None
+        self,
+        target: Target,
+        *,
+        start: bool = True,
+        timeout: float | None = None,
+        connection: socket.socket | None = None,
     ) -> None:
         self.on_event: Callable[[Json], None] = lambda params: None
-        self.socket = target.connect(start) if isinstance(target, Target) else target
+        self.socket = connection or target.connect(start)
         self.socket.settimeout(timeout)
-        self._local = not isinstance(target, Target) or target.local
+        self._local = target.local
         self._splitter = Lines(sys.maxsize)
         self._lines: deque[bytes] = deque()
 

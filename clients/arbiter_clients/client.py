@@ -14,13 +14,14 @@ import socket
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future
+from functools import partial
 from typing import TypeVar, cast
 
 from msgspec.structs import replace
 
 from arbiter_clients import versions
 from arbiter_clients.channel import Channel, Disconnected
-from arbiter_clients.comeback import PATIENCE_SECONDS, Comeback, pauses
+from arbiter_clients.comeback import PATIENCE_SECONDS, Comeback
 from arbiter_clients.mirror import Listener, Mirror
 from arbiter_clients.target import Target, Unreachable
 from arbiter_protocol import events
@@ -38,14 +39,14 @@ def _with_key(send: Send) -> Send:
     return replace(send, key=send.key or os.urandom(12).hex())
 
 
-async def _dial(target: Target, start: bool) -> socket.socket:
+async def _dial(attempt: Callable[[], socket.socket]) -> socket.socket:
     """On a thread that nothing waits for, so that a program can quit while ssh is still trying."""
     result: Future[socket.socket] = Future()
 
     def connect() -> None:
         if result.set_running_or_notify_cancel():
             try:
-                result.set_result(target.connect(start))
+                result.set_result(attempt())
             except Exception as error:
                 result.set_exception(error)
 
@@ -72,7 +73,8 @@ class Client:
         self.warning: str | None = None
         self.connection_listeners: list[Callable[[str | None], None]] = []
         self._name = name
-        self._comeback = Comeback(start)
+        self._may_start = start
+        self._comeback = Comeback(self.target, start)
         self._channel: Channel | None = None
         self._connected = asyncio.Event()
         self._mirrors: dict[int, Mirror] = {}
@@ -80,7 +82,7 @@ class Client:
         self._tasks = Tasks()
 
     async def __aenter__(self) -> "Client":
-        await self._connect(self._comeback.start)
+        await self._connect(partial(self.target.connect, self._may_start))
         self._tasks.spawn("reconnect", self._stay_connected())
         return self
 
@@ -99,8 +101,8 @@ class Client:
         sent, repeatable = params, params.repeatable
         if isinstance(params, Send):
             sent, repeatable = cast(Method[R], _with_key(params)), True
-            if self._comeback.stopped:  # Sending is reason enough to start a stopped daemon.
-                self._comeback.reset()
+            if self._comeback.stopped or not self.connected:
+                self._comeback.insist()
         while True:
             channel = await self._open_channel()
             try:
@@ -153,18 +155,17 @@ class Client:
                 raise Unreachable("The daemon cannot be reached.") from None
         return self._channel
 
-    async def _connect(self, start: bool) -> None:
-        connection = await _dial(self.target, start)
+    async def _connect(self, attempt: Callable[[], socket.socket]) -> None:
+        connection = await _dial(attempt)
         loop = asyncio.get_running_loop()
         _, channel = await loop.create_unix_connection(lambda: Channel(self._heard), sock=connection)
-        self._channel, stops = channel, self._comeback.stops
+        self._channel = channel
         try:
             await self._introduce(channel)
         except BaseException:
             channel.close()
             raise
-        if self._comeback.stops == stops:  # Or this daemon too said that it stops, while it was greeted.
-            self._comeback.reset()
+        self._comeback.greeted()
         self._connected.set()
 
     async def _introduce(self, channel: Channel) -> None:
@@ -186,17 +187,17 @@ class Client:
         while self._channel:
             await self._channel.closed.wait()
             self._connected.clear()
-            self._tell("The daemon was stopped." if self._comeback.stopped else "Reconnecting…")
-            waits = pauses(self.target.longest_pause)
+            told, pauses = None, self._comeback.pauses()
             while not self.connected:
-                await asyncio.sleep(next(waits))
-                start = self._comeback.start
+                if told != self._comeback.problem:
+                    self._tell(told := self._comeback.problem)
+                await asyncio.sleep(next(pauses))
                 try:
-                    await self._connect(start)
-                except (Unreachable, ArbiterError, OSError) as error:
-                    if start:
-                        self._comeback.failed_to_start()
-                        self._tell(str(error))
+                    await self._connect(self._comeback.connect)
+                except ArbiterError as error:  # As from a daemon that systemd started, and that gave up.
+                    self._comeback.problem = error.message
+                except (Unreachable, OSError):
+                    pass
             self._tell(None)
 
     def _tell(self, problem: str | None) -> None:

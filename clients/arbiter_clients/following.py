@@ -1,14 +1,15 @@
 """A blocking client that outlasts restarts, for commands that follow what happens."""
 
+import socket
 import time
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from arbiter_clients import versions
 from arbiter_clients.blocking import Json, Session
 from arbiter_clients.cli import tell
-from arbiter_clients.comeback import PATIENCE_SECONDS, Comeback, pauses
+from arbiter_clients.comeback import PATIENCE_SECONDS, Comeback
 from arbiter_clients.target import Disconnected, Target, Unreachable
 from arbiter_protocol import limits
 from arbiter_protocol.errors import ArbiterError, Code
@@ -21,13 +22,14 @@ class Link:
     """
 
     def __init__(self, target: Target, name: str, *, start: bool = True, patient: bool = False) -> None:
+        self.remark: Callable[[str], None] = tell
         self._target = target
         self._name = name
         self._patient = patient
-        self._comeback = Comeback(may_start=not patient)
+        self._comeback = Comeback(target, may_start=not patient)
         self._subscription: tuple[str, Json] | None = None
         self._events: deque[Json] = deque()
-        self._connect(start)
+        self._greet(target.connect(start))
 
     def __enter__(self) -> "Link":
         return self
@@ -75,36 +77,36 @@ class Link:
         elif event and "type" in event:
             self._events.append(event)
 
-    def _connect(self, start: bool) -> None:
-        self.session = Session(self._target, start=start)
+    def _greet(self, connection: socket.socket) -> None:
+        self.session = Session(self._target, connection=connection)
         self.session.on_event = self._heard
         if warning := versions.mismatch(self.session.hello(self._name)["version"]):
-            tell(warning)
+            self.remark(warning)
         if self._subscription:
             self._events.append({"type": "reconnected"})
             self.session.call(self._subscription[0], **self._subscription[1])
 
     def _reconnect(self) -> None:
-        if self._comeback.stopped and not self._patient:
-            raise Unreachable("The daemon was stopped.")
-        tell("\nThe daemon was stopped; waiting for it." if self._comeback.stopped else "\nReconnecting…")
+        comeback, told = self._comeback, None
         deadline = time.monotonic() + PATIENCE_SECONDS
-        for pause in pauses(self._target.longest_pause):
+        for pause in comeback.pauses():
             self.session.socket.close()
+            if not self._patient and (comeback.stopped or time.monotonic() > deadline):
+                raise Unreachable(comeback.problem if comeback.stopped else "The daemon cannot be reached.")
+            if told != comeback.problem:
+                told = comeback.problem
+                self.remark(told)
             time.sleep(pause)
-            start, stops = self._comeback.start, self._comeback.stops
             try:
-                self._connect(start)
-            except (Unreachable, ArbiterError) as error:
-                if isinstance(error, ArbiterError) and error.code == Code.NOT_FOUND:
+                self._greet(comeback.connect())
+            except ArbiterError as error:
+                if error.code == Code.NOT_FOUND:
                     raise
-                if start:
-                    self._comeback.failed_to_start()
-                if not self._patient and (start or self._comeback.stopped) and time.monotonic() > deadline:
-                    raise Unreachable(str(error)) from None
+                comeback.problem = error.message
+            except Unreachable:
+                pass
             else:
-                if self._comeback.stops == stops:
-                    self._comeback.reset()
+                comeback.greeted()
                 return
 
 

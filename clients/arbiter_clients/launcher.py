@@ -12,7 +12,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from arbiter_clients import service
 from arbiter_clients.blocking import Session
-from arbiter_clients.target import Disconnected, Unreachable, out_of_reach, try_connect
+from arbiter_clients.target import Disconnected, Target, Unreachable, out_of_reach, try_connect
 from arbiter_protocol import paths
 from arbiter_protocol.errors import ArbiterError, Code
 from arbiter_protocol.occupancy import home_is_locked as home_is_locked
@@ -105,7 +105,7 @@ def _answering() -> socket.socket | None:
     if not (connection := try_connect()):
         return None
     with contextlib.ExitStack() as undo:
-        session = undo.enter_context(Session(connection))
+        session = undo.enter_context(Session(Target(), connection=connection))
         heard: list[object] = []
         session.on_event = heard.append  # Only a daemon that is stopping speaks unasked.
         try:

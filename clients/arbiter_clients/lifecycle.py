@@ -146,6 +146,6 @@ def successor_environment(old: Running) -> dict[str, str]:
 
 def start_successor(old: Running, environment: dict[str, str]) -> Any:
     """Returns its status."""
-    with Session(launcher.start(old.arguments, environment)) as session:
+    with Session(Target(), connection=launcher.start(old.arguments, environment)) as session:
         session.hello()  # A turn that is carried on may be waiting for a key.
         return session.call("daemon.status")

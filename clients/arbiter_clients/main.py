@@ -35,12 +35,14 @@ The reply alone goes to stdout, and all else to stderr. A terminal shows it as
 it streams; a pipe gets it once it is final. Ctrl-C cancels the turn.
 
 A tool call that needs approval is asked about on a terminal. Without one the
-call is left waiting for `arbiterctl approve`, unless --allow covers it.
+call is left waiting for `arbiterctl approve`, unless --allow covers it. A rule is
+TOOL for all its calls, or TOOL:PATTERN. --allow and --attach may be repeated.
 
 examples:
   arbiter send "What does EXDEV mean?"
   git diff | arbiter send "Write a commit message for this:" -
   arbiter send -c 12 --attach plot.png "Why the spike?"
+  arbiter send --allow 'shell:pytest ...' --allow 'edit:src/*' "Fix the test"
 
 exit status:
   0    the turn completed

@@ -8,7 +8,7 @@ import subprocess
 import tempfile
 import threading
 
-from arbiter_clients.target import Target, Unreachable
+from arbiter_clients.target import Stopped, Target, Unreachable
 from arbiter_protocol.errors import invalid
 
 _OPTIONS = (
@@ -40,9 +40,15 @@ class Remote(Target):
         if ready := self._ready:
             self._ready = None
             return ready
+        return self._open() if start else self._open("--no-start")
+
+    def revive(self) -> socket.socket:
+        return self._open("--revive")
+
+    def _open(self, *flags: str) -> socket.socket:
         # Ctrl-C is for this process, which may still need the link in order to cancel a turn.
         shield = ["sh", "-c", 'trap "" INT; exec "$@"', "sh"]
-        command = shield + self.command("proxy", *([] if start else ["--no-start"]))
+        command = shield + self.command("proxy", *flags)
         ours, theirs = socket.socketpair()
         with tempfile.TemporaryFile() as said, contextlib.ExitStack() as undo:
             undo.callback(ours.close)
@@ -58,6 +64,8 @@ class Remote(Target):
                 ssh.wait(5)
             said.seek(0)
             why = said.read()[-2000:].decode(errors="replace").strip() or "ssh ended without a word."
+        if why.endswith(str(Stopped())):
+            raise Stopped
         if ssh.returncode == _NOT_FOUND and "arbiterctl" in why:
             why += "\nInstall Arbiter there, or set ARBITER_REMOTE_CTL to the path of its arbiterctl."
         raise Unreachable(f"{self.host}: {why}")

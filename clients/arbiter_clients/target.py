@@ -14,6 +14,11 @@ class Disconnected(Unreachable):
     """The connection ended before the reply came, so the call may or may not have taken effect."""
 
 
+class Stopped(Unreachable):
+    def __init__(self) -> None:
+        super().__init__("The daemon was stopped.")
+
+
 class Target:
     """The daemon of this user's home."""
 
@@ -25,7 +30,7 @@ class Target:
 
     def connect(self, start: bool) -> socket.socket:
         """With `start`, a daemon is started if none runs."""
-        dormant = not start and os.path.exists(occupancy.dormant_path())  # To connect would be to start it.
+        dormant = not start and occupancy.DORMANT.is_set()
         if not dormant and (connection := try_connect()):
             return connection
         if not start:
@@ -34,6 +39,15 @@ class Target:
         from arbiter_clients.launcher import launch
 
         return launch()
+
+    def revive(self) -> socket.socket:
+        """Connect again. A daemon is started unless the last one was stopped on purpose."""
+        if not occupancy.STOPPED.is_set():
+            return self.connect(start=True)
+        try:
+            return self.connect(start=False)
+        except Unreachable:
+            raise Stopped from None
 
 
 def try_connect() -> socket.socket | None:

@@ -50,15 +50,23 @@ def peer_pid(connection: socket.socket) -> int | None:
     return peer(connection)[0] or None
 
 
-def dormant_path() -> str:
-    """This file exists while the daemon has stopped and systemd still holds its socket."""
-    return os.path.join(paths.home(), "arbiterd.stopped")
+class Mark:
+    """An empty file in the home, which the next daemon removes."""
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+
+    def is_set(self) -> bool:
+        return os.path.exists(os.path.join(paths.home(), self._name))
+
+    def set(self) -> None:
+        with contextlib.suppress(OSError):  # A full disk must not get in the way of a stop.
+            os.close(os.open(os.path.join(paths.home(), self._name), os.O_CREAT, 0o600))
+
+    def clear(self) -> None:
+        with contextlib.suppress(OSError):
+            os.unlink(os.path.join(paths.home(), self._name))
 
 
-def mark_dormant(dormant: bool) -> None:
-    """Keep clients that merely look for a daemon from waking it through systemd's socket, or let them."""
-    with contextlib.suppress(OSError):  # A full disk must not get in the way of a stop.
-        if dormant:
-            os.close(os.open(dormant_path(), os.O_CREAT, 0o600))
-        else:
-            os.unlink(dormant_path())
+STOPPED = Mark("arbiterd.stopped")  # On purpose. For clients that were away when the daemon said so.
+DORMANT = Mark("arbiterd.dormant")  # systemd holds the socket with no daemon, so to connect is to start one.

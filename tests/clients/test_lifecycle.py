@@ -1,9 +1,12 @@
 import contextlib
 import os
 import signal
+import socket
 import stat
 import subprocess
 import sys
+
+import pytest
 
 from arbiter_protocol import __version__, paths
 from tests.support.programs import Program, ctl, executable, rpc
@@ -135,6 +138,21 @@ def test_tools_get_the_senders_path_folder_and_umask_while_the_home_stays_privat
     assert not any(
         word in each.read_bytes() for each in ours if each.is_file() for word in (b"quince", b"sesame")
     )
+
+
+@pytest.mark.skipif(os.getuid() != 0, reason="only root can listen as another user")
+def test_a_client_tells_nothing_to_another_users_socket(home):
+    with socket.socket(socket.AF_UNIX) as listener:
+        listener.bind(paths.socket_path())
+        os.seteuid(65534)
+        try:
+            listener.listen()
+        finally:
+            os.seteuid(0)
+        done = home.run("arbiter", "send", "hi")
+        assert done.returncode == 3 and "Another user (65534)" in done.stderr
+        with listener.accept()[0] as connection:
+            assert connection.recv(1) == b""
 
 
 def test_a_home_too_deep_for_a_socket_works(home, monkeypatch):

@@ -62,3 +62,17 @@ async def test_a_dropped_link_reconnects_mid_reply(box, model):
         await chat.wait(turn_id)
         assert chat.state.entries[-1].text == "so far and the rest"
         assert problems == ["Reconnecting…", None]
+
+
+async def test_a_daemon_that_was_stopped_while_the_link_was_down_waits_for_a_send(box, daemon):
+    problems = []
+    async with Client("terminal", Remote("box")) as client:
+        client.connection_listeners.append(problems.append)
+        chat = await Chat.open(client)
+        ssh = int(box.read_text())
+        os.kill(ssh, signal.SIGSTOP)
+        daemon.stop()
+        os.kill(ssh, signal.SIGKILL)
+        await eventually(lambda: "The daemon was stopped." in problems)
+        assert daemon.pid() is None
+        assert (await chat.turn("hi")).state == "complete"

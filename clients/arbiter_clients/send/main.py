@@ -28,6 +28,7 @@ def run(arguments: argparse.Namespace, target: Target) -> int:
     request = _request(arguments)
     console = Console(streaming=sys.stdout.isatty() and not arguments.json)
     with Link(target, "arbiter send") as link, Interrupts() as interrupts:
+        link.remark = console.remark
         for notice in link.call("home.notices")["notices"]:
             console.remark(notice)
         is_new = arguments.conversation is None

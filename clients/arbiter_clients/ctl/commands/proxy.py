@@ -22,10 +22,12 @@ _CHUNK_BYTES = 1 << 18
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--no-start", action="store_true", help="exit with 3 if no daemon runs")
+    parser.add_argument("--revive", action="store_true", help="exit with 3 if it was stopped on purpose")
 
 
 def run(arguments: argparse.Namespace, target: Target) -> int:
-    with Session(target, start=not arguments.no_start) as session:
+    connection = target.revive() if arguments.revive else target.connect(start=not arguments.no_start)
+    with Session(target, connection=connection) as session:
         session.hello("arbiterctl proxy")
         threading.Thread(target=_upward, args=[session.socket], daemon=True).start()
         with contextlib.suppress(ConnectionResetError):

@@ -85,11 +85,11 @@ def _remove(name: str, old: lifecycle.Running) -> str:
     replace = bool(old.pid and service.enabled())
     environment = lifecycle.successor_environment(old) if replace else {}
     if replace:
-        occupancy.mark_dormant(True)  # Or a terminal would start the service again, through its socket.
+        occupancy.DORMANT.set()  # Or a terminal would start the service again, through its socket.
         try:
             old.stop(restart=True)
         except ArbiterError:
-            occupancy.mark_dormant(False)
+            occupancy.DORMANT.clear()
             raise
     _disable(name)
     for unit in service.units(name):

@@ -35,6 +35,7 @@ def run(arguments: argparse.Namespace, target: Target) -> int:
     with Link(target, "arbiterctl tail", patient=True) as link:
         thread = Thread(link, arguments.conversation)
         printer = _Printer(thread, arguments)
+        link.remark = printer.console.remark
         [state] = thread.events()
         for entry in _last(thread, state["entries"], arguments.entries):
             printer.entry(thread.whole(entry))
