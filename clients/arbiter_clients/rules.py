@@ -1,11 +1,14 @@
 """Stored rules, for people."""
 
-from arbiter_clients.text import table
+from arbiter_clients.text import printable
 from arbiter_protocol.methods.rules import Rule
 
 
 def describe(rules: list[Rule]) -> str:
     if not rules:
         return "No rules are stored. Answering an approval with “always” stores one."
-    rows: list[list[object]] = [[each.id, each.text, each.workspace or "none"] for each in rules]
-    return table([["Id", "Rule", "Workspace"], *rows])
+    lines = []
+    for workspace in dict.fromkeys(each.workspace for each in rules):
+        lines.append(f"In {workspace}:" if workspace else "With no workspace:")
+        lines += [f"{each.id:>4}  {each.text}" for each in rules if each.workspace == workspace]
+    return printable("\n".join(lines))

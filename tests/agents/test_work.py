@@ -55,6 +55,11 @@ async def test_instructions_are_short_stable_and_follow_the_files(chat, model, h
     seen = model.requests[-1]
     assert (seen.model, seen.messages) == ("small", [("user", "only for the cook")])
     assert ("- Use grams." in seen.system, seen.system.endswith("Run make.\nThen rest.")) == (True, True)
+    notes.write_text("word " * 20_000 + "end")
+    await chat.turn("hi")
+    assert model.requests[-1].system.endswith(notes.read_text())
+    notes.write_text("word " * 300_000)
+    assert f"{notes} is over 1 MiB" in (await chat.turn("hi")).error
     notes.unlink()
     (home.work / ".env").write_text("PIN=1234")
     for target in (home.work / ".env", home.path / "config.toml"):
@@ -165,7 +170,7 @@ async def test_recall_reaches_what_the_model_no_longer_sees_in_this_conversation
 async def test_a_turn_pauses_at_its_spending_limit(chat, model, home):
     model.respond = lambda seen: Say(calls=[("recall", {})], prompt_tokens=1000)
     paused = await chat.turn("go", max_cost=0.25)
-    assert ("price of mock/scripted is unknown" in paused.error, len(model.requests)) == (True, 1)
+    assert ("mock/scripted costs is unknown" in paused.error, len(model.requests)) == (True, 1)
     home.configure(provider="input_price = 100\noutput_price = 0")
     paused = await chat.wait((await chat.call(Continue)).turn_id)
     assert ("Paused after spending $0.3 of $0.25" in paused.error, len(model.requests)) == (True, 4)

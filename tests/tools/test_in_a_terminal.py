@@ -6,7 +6,13 @@ from tests.support.tools import long_sleep, running, write_agent
 from tests.support.waiting import wait_until
 
 READY = "Message index"
-TEST = "import unittest\nfrom calc import add\n\nclass T(unittest.TestCase):\n    def test(self):\n        self.assertEqual(add(2, 3), 5)\n"
+TEST = """import unittest
+from calc import add
+
+class Add(unittest.TestCase):
+    def test(self):
+        self.assertEqual(add(2, 3), 5)
+"""
 
 
 def answer(window, card, key="y"):
@@ -75,7 +81,7 @@ def test_the_commands_for_agents_attachments_and_rules(home, model, terminal):
         "/use COOK": "Message cook",
         "/mcp": "There are no MCP servers",
         "/rules add edit:src/*": "/rules revoke 1",
-        "/rules": "Workspace",
+        "/rules": "1  edit:src/*",
         "/rules revoke 1": "Revoked rule 1",
         "/remove cook": "Remove the agent cook?",
     }.items():

@@ -9,8 +9,8 @@ import pytest
 from arbiter_protocol import events
 from arbiter_protocol.methods.conversations import GetEntry, Update
 from arbiter_protocol.methods.turns import Cancel
-from arbiterd.tools import processes
-from arbiterd.tools.sandbox import find_bubblewrap
+from arbiterd.tools import processes, sandbox
+from arbiterd.tools.sandbox import Sandbox, find_bubblewrap
 from tests.support.chat import Chat
 from tests.support.script import Say
 from tests.support.tools import Driver, long_sleep, needs_bubblewrap, running
@@ -186,10 +186,25 @@ async def test_git_commits_in_the_sandbox_but_its_hooks_stay_as_they_are(use, ch
 
 @needs_bubblewrap
 def test_a_virtual_environment_on_the_path_works_in_the_sandbox(tmp_path):
-    from arbiterd.tools.sandbox import Sandbox
-
     environment = {"HOME": str(tmp_path / "me"), "PATH": f"{os.path.dirname(sys.executable)}:{os.defpath}"}
     (tmp_path / "work").mkdir()
     arguments = Sandbox(str(tmp_path / "work"), (), environment).arguments()
     command = [find_bubblewrap()[0], *arguments, "python", "-c", "import msgspec; print('ok')"]
     assert subprocess.run(command, env=environment, capture_output=True, text=True).stdout == "ok\n"
+
+
+@needs_bubblewrap
+def test_a_workspace_that_holds_arbiters_code_cannot_change_it_unasked(tmp_path, monkeypatch):
+    code = tmp_path / "venvs" / "arbiter"
+    (code / "lib").mkdir(parents=True)
+    monkeypatch.setattr(sandbox, "own_code", lambda: (str(code),))
+    environment = {"HOME": f"{tmp_path}/", "PATH": os.defpath}
+
+    def works(line, *write):
+        arguments = Sandbox(str(tmp_path), (), environment, write=write).arguments()
+        command = [find_bubblewrap()[0], *arguments, "sh", "-c", line]
+        return subprocess.run(command, env=environment, capture_output=True).returncode == 0
+
+    assert works("touch venvs/beside")
+    assert not works("touch venvs/arbiter/lib/x || mv venvs old")
+    assert works("touch venvs/arbiter/lib/x && ! touch venvs/arbiter/x", str(code / "lib"))

@@ -1,11 +1,13 @@
 """An agent's system prompt. It stays the same from turn to turn, so that provider caches hit."""
 
 import asyncio
+import os
 from collections.abc import Collection, Sequence
 
+from arbiter_protocol.errors import ArbiterError, Code
 from arbiter_protocol.types import INDEX
 from arbiterd.agents.definitions import Agent
-from arbiterd.settings.documents import Stamp, stamp
+from arbiterd.settings.documents import DOCUMENT_BYTES, Stamp, stamp
 from arbiterd.tools import disk
 from arbiterd.tools.base import Scope, ToolError
 from arbiterd.tools.places import locate
@@ -39,8 +41,7 @@ async def instructions(agent: Agent, scope: Scope, tools: Collection[str], other
             about = " ".join("; ".join(filter(None, (each.role, each.goal))).split())[:_ROLE_CHARS]
             lines.append(f"- {each.id}: {about}" if about else f"- {each.id}")
     if scope.owner and scope.workspace and (notes := await _project_notes(scope)):
-        cut = "\n[The rest of the file is left out.]" * (len(notes) > scope.room)
-        lines.append(f"\nThe workspace's AGENTS.md says:\n{notes[: scope.room]}{cut}")
+        lines.append(f"\nThe workspace's AGENTS.md says:\n{notes}")
     return "\n".join(lines)
 
 
@@ -63,6 +64,14 @@ def _read(scope: Scope, name: str) -> str:
         if place.warning:  # A cloned project could link it to a key.
             return "[It links to a file that needs approval. Read it if you need it.]"
         with open(disk.open_exactly(place.path), encoding="utf-8-sig", errors="replace") as file:
-            return file.read(100_000).strip()
-    except (ToolError, OSError):
+            if os.fstat(file.fileno()).st_size > DOCUMENT_BYTES:
+                raise ArbiterError(
+                    Code.LIMIT, f"{place.path} is over 1 MiB, and is always sent whole. Shorten it."
+                )
+            return file.read().strip()
+    except ToolError:  # It is private to Arbiter.
         return ""
+    except OSError as error:
+        raise ArbiterError(
+            Code.SETTINGS, f"{scope.workspace}/{name} cannot be read: {error.strerror}."
+        ) from None

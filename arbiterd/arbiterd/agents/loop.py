@@ -121,8 +121,8 @@ class Turn:
             raise Paused(f"Paused after spending ${self._spent:.4g} of ${most:g}. Use /continue to go on.")
         if most is not None and self._unpriced:
             raise Paused(
-                f"Paused: the price of {self._unpriced} is unknown, so the spending limit cannot be kept. "
-                "Set its input_price and output_price in config.toml, then use /continue."
+                f"Paused: what {self._unpriced} costs is unknown, so the spending limit cannot be kept. It needs "
+                "input_price and output_price in config.toml, and a server that reports usage. /continue goes on."
             )
         self._steps += 1
 

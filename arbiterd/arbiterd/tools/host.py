@@ -2,8 +2,12 @@
 
 import os
 import re
+import site
+import sys
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
 
 from arbiter_protocol import paths
 from arbiterd.providers.models import Models
@@ -55,6 +59,14 @@ class Host:
             if usable and (name in passed or not looks_secret(name, value)):
                 kept[name] = value
         return kept
+
+
+@cache
+def own_code() -> tuple[str, ...]:
+    """The folders that Arbiter runs from. Whoever can write there can act as the daemon."""
+    packages = (Path(__file__).parents[2], Path(paths.__file__).parents[1])
+    user = [site.getusersitepackages()] if site.ENABLE_USER_SITE else []
+    return tuple(os.path.realpath(each) for each in (sys.prefix, sys.base_prefix, *packages, *user))
 
 
 def looks_secret(name: str, value: str) -> bool:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
 from arbiterd.tools.base import Ask, Scope, ToolError
+from arbiterd.tools.host import own_code
 from arbiterd.tools.secrets import is_secret, within
 
 _CHOOSE = "Tell the user to choose a folder with /workspace PATH."
@@ -25,14 +26,18 @@ class Place:
         return os.path.isabs(self.name)
 
     @property
+    def runs_unconfined(self) -> bool:
+        return ".git" in self.path.lower().split("/") or any(within(self.path, each) for each in own_code())
+
+    @property
     def warning(self) -> str | None:
         facts = ["is outside the workspace"] * self.outside + ["may hold secrets"] * self.secret
         return f"This {' and '.join(facts)}." if facts else None
 
     def ask(self, summary: str, detail: str, rules: tuple[str, ...], *, changes: bool = False) -> Ask:
         """An approval that the rules with these names can cover. The first is offered as `always`."""
-        runs_code = changes and ".git" in self.path.lower().split("/")
-        warning = self.warning or ("Git runs what its own files tell it to." if runs_code else None)
+        runs_code = changes and self.runs_unconfined
+        warning = self.warning or ("Git or Arbiter itself runs what is kept here." if runs_code else None)
 
         def covers(rule: str, pattern: str) -> bool:
             pattern = os.path.expanduser(pattern.removeprefix("./")) or "*"

@@ -5,6 +5,7 @@ import codecs
 import contextlib
 import os
 import signal
+import site
 import sys
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
@@ -122,7 +123,8 @@ async def run(
 
 def python(module: str) -> tuple[str, ...]:
     """The command that runs one of our modules, and imports nothing from the folder that it starts in."""
-    return sys.executable, "-P", "-Wignore", "-m", module
+    own_site = [] if site.getusersitepackages() in sys.path else ["-s"]
+    return sys.executable, "-P", *own_site, "-Wignore", "-m", module
 
 
 async def _end(process: asyncio.subprocess.Process, even_if_exited: bool = False) -> int:

@@ -14,10 +14,12 @@ from functools import cache
 from pathlib import Path
 
 from arbiterd.tools.base import ToolError
+from arbiterd.tools.host import own_code
 from arbiterd.tools.secrets import is_secret, is_secret_entry, within
 
 MOST_COVERS = 2000  # bubblewrap takes 9,000 arguments.
 
+_Mounts = dict[str, list[str]]  # The arguments that go before each path.
 _ISOLATE = ("--unshare-all", "--die-with-parent", "--new-session", "--cap-drop", "ALL")
 _SYSTEM = (
     *("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/etc", "/etc/resolv.conf", "/opt", "/sys"),
@@ -79,75 +81,68 @@ class Sandbox:
     network: bool = False
 
     def arguments(self) -> list[str]:
-        home = os.path.realpath(self.environment["HOME"])
+        home = os.path.realpath(self._given_home)
         writable = _outermost([self.workspace, *self.write])
         projects = [*_repository(self.workspace, home), *self.read]
-        named = [
-            each
-            for each in (*_SYSTEM, *self._programs(home), *self.shared)
-            # A link that an agent can move must not decide what is mounted.
-            if os.path.exists(each)
-            and not _under(each, writable)
-            and not _under(os.path.realpath(each), self.hidden)
-        ]
-        readable = _outermost([*map(os.path.realpath, named), *projects])
-        readable = [each for each in readable if not _under(each, writable)]
-        visible = [*readable, *writable]
-
-        mounts = {each: ["--tmpfs"] for each in ("/tmp", f"{home}/.cache") if not _under(each, visible)}
-        mounts |= {each: ["--dir"] for each in (home,) if not _under(each, visible)}
-        for link in _outermost(
-            [each for each in (*named, self.environment["HOME"]) if os.path.realpath(each) != each]
-        ):
-            if not _under(link, visible):
-                mounts[link] = ["--symlink", os.path.realpath(link)]
-        mounts |= {each: ["--ro-bind", each] for each in readable}
-        mounts |= {each: ["--bind", each] for each in writable}
-        mounts |= {"/proc": ["--proc"], "/dev": ["--dev"]}
-        for each in self.write:
-            if within(each, "/dev"):
-                mounts[each] = ["--dev-bind", each]
+        mounts, visible = self._open(home, writable, projects)
 
         own = [each for each in self.hidden if os.path.exists(each) and _under(each, visible)]
-        git = [each for each in _git_controls(self.workspace) if not _under(each, self._granted_in_workspace)]
-        for folder in (str(parent) for each in (*own, *git) for parent in Path(each).parents):
-            if _under(
-                folder, writable
-            ):  # A mount point cannot be renamed, which would carry off what it holds.
+        guarded = self._guarded(writable)
+        for folder in (str(parent) for each in (*own, *guarded) for parent in Path(each).parents):
+            # A mount point cannot be renamed, which would carry off what it holds.
+            if _under(folder, writable) and not _under(folder, guarded):
                 mounts[folder] = ["--bind", folder]
-        mounts |= {each: ["--ro-bind", each] for each in git}
-        covered = _outermost(
-            [
-                *own,
-                *self._secrets(
-                    [
-                        *writable,
-                        *projects,
-                        *filter(os.path.exists, map(os.path.realpath, self.shared)),
-                        "/etc",
-                    ],
-                    visible,
-                    home,
-                ),
-            ]
-        )
+        mounts |= {each: ["--ro-bind", each] for each in guarded}
+        mounts |= {each: ["--bind", each] for each in self.write if _under(each, guarded)}
+
+        shared = filter(os.path.exists, map(os.path.realpath, self.shared))
+        covered = _outermost([*own, *self._secrets([*writable, *projects, *shared, "/etc"], visible, home)])
         if len(covered) > MOST_COVERS:
             raise ToolError(
                 f"The sandbox cannot hide over {MOST_COVERS:,} likely secrets. Use a narrower folder."
             )
-        folders = [each for each in covered if os.path.isdir(each)]
+        folders = list(filter(os.path.isdir, covered))
         mounts = {path: how for path, how in mounts.items() if not _under(path, folders)}
-        mounts |= {each: ["--ro-bind", "/dev/null"] for each in covered} | {
-            each: ["--tmpfs"] for each in folders
-        }
+        mounts |= {each: ["--ro-bind", "/dev/null"] for each in covered}
+        mounts |= {each: ["--tmpfs"] for each in folders}
 
         steps = [word for path in sorted(mounts) for word in (*mounts[path], path)]
         sealed = [word for path in folders + ["/"] * ("/" not in writable) for word in ("--remount-ro", path)]
         return [*_ISOLATE, *["--share-net"] * self.network, *steps, *sealed, "--chdir", self.workspace]
 
     @property
-    def _granted_in_workspace(self) -> list[str]:
-        return [each for each in self.write if not within(self.workspace, each)]
+    def _given_home(self) -> str:
+        return os.path.normpath(os.path.join("/", self.environment["HOME"]))
+
+    def _open(self, home: str, writable: list[str], projects: list[str]) -> tuple[_Mounts, list[str]]:
+        """What is added, and the real folders that this shows."""
+        named = [
+            each
+            for each in filter(os.path.exists, (*_SYSTEM, *self._programs(home), *self.shared))
+            # A link that an agent can move must not decide what is mounted.
+            if not _under(each, writable) and not _under(os.path.realpath(each), self.hidden)
+        ]
+        readable = _outermost([*map(os.path.realpath, named), *projects])
+        readable = [each for each in readable if not _under(each, writable)]
+        links = [each for each in (*named, self._given_home) if os.path.realpath(each) != each]
+        made = {home: ["--dir"], "/tmp": ["--tmpfs"], f"{home}/.cache": ["--tmpfs"]}
+        made |= {each: ["--symlink", os.path.realpath(each)] for each in _outermost(links)}
+        mounts = {path: how for path, how in made.items() if not _under(path, [*readable, *writable])}
+        mounts |= {each: ["--ro-bind", each] for each in readable}
+        mounts |= {each: ["--dev-bind" if within(each, "/dev") else "--bind", each] for each in writable}
+        return mounts | {"/proc": ["--proc"], "/dev": ["--dev"]}, [*readable, *writable]
+
+    def _guarded(self, writable: list[str]) -> list[str]:
+        """What git or Arbiter would run, outside the sandbox. It stays read-only unless it was asked for."""
+        git = f"{self.workspace}/.git"
+        controls = [git] if os.path.isfile(git) else [f"{git}/config", f"{git}/hooks"]
+        asked = [each for each in self.write if not within(self.workspace, each)]
+        return [
+            each
+            for each in (*controls, *own_code())
+            if os.path.exists(each) and os.path.realpath(each) == each
+            if _under(each, writable) and not _under(each, asked) and not within(self.workspace, each)
+        ]
 
     def _programs(self, home: str) -> Iterator[str]:
         """The folders on PATH, each with the rest of its installation."""
@@ -221,13 +216,6 @@ def _all_but(folder: str, granted: Sequence[str]) -> Iterator[str]:
             yield from [entry.path] * (not entry.is_symlink())
         elif entry.is_dir(follow_symlinks=False):
             yield from _all_but(entry.path, granted)
-
-
-def _git_controls(workspace: str) -> list[str]:
-    """What git would run or obey the next time that the user calls it, outside the sandbox."""
-    git = f"{workspace}/.git"
-    controls = [git] if os.path.isfile(git) else [f"{git}/config", f"{git}/hooks"]
-    return [each for each in controls if os.path.exists(each) and os.path.realpath(each) == each]
 
 
 def _repository(workspace: str, home: str) -> list[str]:

@@ -108,12 +108,8 @@ def _grants(scope: Scope, paths: list[str]) -> list[Place]:
     places = [locate(scope, each) for each in paths]
     if missing := [each for each in places if each.outside and not os.path.exists(each.path)]:
         raise ToolError(f"{missing[0].path} does not exist. Ask for a folder that does.")
-    # The workspace is open already, but for its secrets and what controls git.
-    return [
-        each
-        for each in places
-        if os.path.exists(each.path) and (each.warning or ".git" in each.name.split("/"))
-    ]
+    # The workspace is open already, but for its secrets and what git and Arbiter run.
+    return [each for each in places if os.path.exists(each.path) and (each.warning or each.runs_unconfined)]
 
 
 def _ask(arguments: Shell, root: str, lack: str, read: list[Place], write: list[Place]) -> Ask:
