@@ -64,7 +64,7 @@ class Host:
 @cache
 def own_code() -> tuple[str, ...]:
     """The folders that Arbiter runs from. Whoever can write there can act as the daemon."""
-    packages = (Path(__file__).parents[2], Path(paths.__file__).parents[1])
+    packages = (str(Path(__file__).parents[2]), str(Path(paths.__file__).parents[1]))
     user = [site.getusersitepackages()] if site.ENABLE_USER_SITE else []
     return tuple(os.path.realpath(each) for each in (sys.prefix, sys.base_prefix, *packages, *user))
 
