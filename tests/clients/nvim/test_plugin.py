@@ -4,6 +4,7 @@ import threading
 from arbiter_protocol import paths
 from arbiter_protocol.methods.turns import Answer
 from tests.support import seeding
+from tests.support.activation import SocketUnit
 from tests.support.chat import Chat
 from tests.support.editors import PLUGIN, Neovim
 from tests.support.script import Say, call
@@ -103,6 +104,23 @@ async def test_a_picked_conversation_pages_back_and_catches_up_after_a_crash(hom
         shown = await nvim.shows("the end")
         assert shown.count("m0.") == shown.count("m298.") == 1 and "Reconnecting" not in shown
         assert nvim.command("echo getline('.')") == "m150."
+
+
+async def test_a_daemon_stopped_on_purpose_is_woken_by_a_command_and_not_by_reconnecting(home):
+    with seeding.database(home) as db:
+        seeding.thread(db, ["hello"], title="Kale")
+    with SocketUnit(home) as unit, Neovim(home.work) as nvim:
+        nvim.command("let g:pick = 'Kale' | Arbiter")
+        await nvim.shows("hello")
+        nvim.command(
+            "lua local s = require('arbiter.socket'); local d = s.dormant; _G.tries = 0;"
+            " s.dormant = function() _G.tries = _G.tries + 1; return d() end"
+        )
+        assert home.run("arbiterctl", "stop").returncode == 0
+        await eventually(lambda: int(nvim.command("lua print(_G.tries)")) >= 3)
+        assert len(unit.started) == 1
+        nvim.command("Arbiter send awake")
+        await nvim.shows("echo: awake")
 
 
 def test_health_help_and_a_long_socket_path(home, monkeypatch):

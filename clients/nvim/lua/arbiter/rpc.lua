@@ -117,6 +117,9 @@ function connect()
     trying = false
     return give_up(problem, {})
   end
+  if socket.dormant() and not may_start then
+    return retry()
+  end
   pipe = assert(vim.uv.new_pipe())
   pipe:connect(path, vim.schedule_wrap(function(refused)
     if not refused then

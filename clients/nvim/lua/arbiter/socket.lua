@@ -8,11 +8,19 @@ local function setting(name)
   return value and value ~= "" and vim.fs.normalize(vim.fn.fnamemodify(value, ":p"), { expand_env = false })
 end
 
+local function home()
+  return vim.fn.resolve(setting("ARBITER_HOME") or vim.fs.normalize("~/.arbiter"))
+end
+
+--- Whether systemd holds the socket for a stopped daemon, which any connection would start.
+function M.dormant()
+  return vim.uv.fs_stat(home() .. "/arbiterd.dormant") ~= nil
+end
+
 ---@return string? path
 ---@return string? problem
 function M.path()
-  local home = vim.fn.resolve(setting("ARBITER_HOME") or vim.fs.normalize("~/.arbiter"))
-  local path = setting("ARBITER_SOCKET") or home .. "/arbiterd.sock"
+  local path = setting("ARBITER_SOCKET") or home() .. "/arbiterd.sock"
   if #path <= LONGEST then
     return path
   end
