@@ -1,5 +1,7 @@
 """The side panel: facts about the focused pane."""
 
+import asyncio
+import os
 from typing import TYPE_CHECKING
 
 from arbiter_clients.text import count
@@ -8,9 +10,15 @@ from arbiter_clients.tui.pane_view import fullness
 from arbiter_clients.tui.transcript import cells
 from arbiter_clients.tui.transcript.cells import Row
 from arbiter_protocol import events
+from arbiter_protocol.methods.todos import ListTodos, Todo
 
 if TYPE_CHECKING:
     from arbiter_clients.tui.app import App
+
+
+def _from_home(path: str) -> str:
+    home = os.path.expanduser("~")
+    return f"~{path.removeprefix(home)}" if f"{path}/".startswith(f"{home}/") else path
 
 
 class Panel:
@@ -20,12 +28,17 @@ class Panel:
         self.wanted: bool | None = None
         self.fits = self.shown = False
         self._app = app
+        self._todos: dict[int, list[Todo]] = {}  # Of the one conversation last fetched.
+        self._asked_for: int | None = None
+        self._fetching = asyncio.Lock()
 
     async def refresh(self) -> None:
-        pass
+        self._asked_for = None
 
     def hear(self, event: events.HomeEvent) -> None:
-        pass
+        if isinstance(event, events.Stale) and event.topic == "todos":
+            self._asked_for = None
+            self._app.redraw()
 
     def draw(self, sheet: Sheet, area: Area) -> None:
         pane = self._app.panes.focused
@@ -42,8 +55,24 @@ class Panel:
             "Model": cells.wrap([("", pane.model)], area.width),
             "Context": context,
             "Spent": [[("", f"{count(conversation.total_tokens)} tokens{cost}")]],
-            "Workspace": cells.wrap([("", conversation.cwd or "None")], area.width),
+            "Workspace": cells.wrap([("", _from_home(conversation.cwd) or "None")], area.width),
+            "Todos": self._todo_rows(conversation.id, area),
         }
         sheet.lines(
             area, [row for name, rows in sections.items() if rows for row in ([("dim", name)], *rows, [])]
         )
+
+    def _todo_rows(self, conversation_id: int, area: Area) -> list[Row]:
+        if self._asked_for != conversation_id:
+            self._asked_for = conversation_id
+            self._app.spawn("todos", self._fetch_todos(conversation_id), quiet=True)
+        rows: list[Row] = []
+        for todo in self._todos.get(conversation_id, [])[: area.height]:
+            mark = ("accent", "◐ ") if todo.status == "in_progress" else ("dim", "○ ")
+            subject = cells.wrap([("", todo.subject), ("dim", f" #{todo.id}")], area.width - 2)
+            rows += cells.behind([("", "  ")], subject[:3], [mark])
+        return rows
+
+    async def _fetch_todos(self, conversation_id: int) -> None:
+        async with self._fetching:
+            self._todos = {conversation_id: (await self._app.client.call(ListTodos(conversation_id, open=True))).todos}

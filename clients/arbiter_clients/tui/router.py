@@ -50,6 +50,10 @@ class Router:
             asyncio.get_running_loop().call_soon(self._drain)
 
     @property
+    def busy(self) -> bool:
+        return bool(self._waiting or self._held_by)
+
+    @property
     def places(self) -> tuple[str, ...]:
         """Where in the key table a key is looked up."""
         if dialog := self._app.dialog:

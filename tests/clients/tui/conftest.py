@@ -1,0 +1,19 @@
+import contextlib
+
+import pytest
+
+from tests.support.tui import Tui
+
+
+@pytest.fixture
+async def attach(daemon, home, monkeypatch, caplog):
+    """Opens in-process clients in the workspace. None of them may meet a fault."""
+    monkeypatch.chdir(home.work)
+    async with contextlib.AsyncExitStack() as stack:
+        yield lambda *arguments, **options: stack.enter_async_context(Tui.open(*arguments, **options))
+    assert [each for each in caplog.get_records("call") + caplog.records if each.levelname == "ERROR"] == []
+
+
+@pytest.fixture
+async def tui(attach):
+    return await attach()
