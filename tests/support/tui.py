@@ -83,12 +83,15 @@ class Tui:
         return " ".join(b"".join(runs).decode().split())
 
     def place_of(self, text):
-        return next((width_of(line.partition(text)[0]), y) for y, line in enumerate(self.lines) if text in line)
+        return next(
+            (width_of(line.partition(text)[0]), y) for y, line in enumerate(self.lines) if text in line
+        )
 
     async def feed(self, *inputs):
         """Returns once the client has done what they ask, or is asking something itself, and has painted."""
         self.app.router.feed(list(inputs))
         async with asyncio.timeout(PATIENCE):
+            await asyncio.sleep(0)
             while self.app.router.busy:
                 await asyncio.sleep(0.001)
         self.app.paint()

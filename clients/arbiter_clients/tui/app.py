@@ -87,12 +87,13 @@ class App:
             await call(Get(conversation_id))
         opened, history = await asyncio.gather(call(OpenView(view, self.folder)), call(GetInputHistory()))
         self.history += history.lines
-        if conversation_id is not None:
-            leaves(opened.layout.root)[opened.layout.focused_leaf].conversation_id = conversation_id
+        focused = leaves(opened.layout.root)[opened.layout.focused_leaf]
+        if switched := conversation_id is not None and conversation_id != focused.conversation_id:
+            focused.conversation_id = conversation_id or 0
         self.panes = Panes(self, opened.name, opened.layout)
         await self.client.watch(self._hear)
         await asyncio.gather(self.panes.open(), self.spawn("refresh", self._refresh()))
-        if conversation_id is not None:
+        if switched:
             self.panes.focused.address_last_agent()
         self.client.connection_listeners.append(self._connection_changed)
 
@@ -107,6 +108,8 @@ class App:
         composers = [pane.composer for pane in self.panes.all]
         for composer in composers:
             composer.save()
+        if "~" not in self.panes.view:  # A copy that nobody changed is not worth keeping.
+            self.panes.save()
         if self._vital and self.client.connected:
             await asyncio.wait(self._vital, timeout=_QUIT_SECONDS)
         await self._tasks.close()

@@ -39,8 +39,10 @@ class Composer(Field):
         self._draft: Draft | None = None
 
     def follow(self, mirror: Mirror, load: bool, keep: bool) -> None:
-        """Show another conversation's draft if `load`. Text is kept if `keep`, or if it could not be saved."""
-        kept = self.text if keep or not self._draft or len(self.text) > limits.DRAFT_CHARS else ""
+        """Show another conversation's draft if `load`. Text typed here stays if `keep`, or if it is unsaved."""
+        draft = self._draft
+        stays = not draft or (keep and not draft.borrowed) or len(self.text) > limits.DRAFT_CHARS
+        kept = self.text if stays else ""
         self._draft = Draft(mirror, self._send_draft)
         self.editor.set_text(self._draft.load() if load else "")
         self.give_back(kept)

@@ -94,6 +94,7 @@ class Terminal:
     def __init__(self) -> None:
         urwid.set_encoding("utf-8")
         self._screen = _Screen()
+        self._taken = False
         self._screen.register_palette(palette())
         self._screen.set_input_timeouts(complete_wait=_ESCAPE_SECONDS)
 
@@ -113,10 +114,16 @@ class Terminal:
         screen.set_mouse_tracking()
         try:
             screen.start()
+            self._taken = True
             yield
         finally:
+            self._taken = False
             screen.stop()
             screen.unhook_event_loop(loop)
+
+    @property
+    def is_lent(self) -> bool:
+        return self._taken and not self._screen.started
 
     def size(self) -> tuple[int, int]:
         return self._screen.get_cols_rows()
@@ -145,4 +152,5 @@ class Terminal:
         try:
             yield
         finally:
-            self._screen.start()
+            if self._taken:
+                self._screen.start()

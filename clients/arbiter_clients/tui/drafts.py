@@ -18,11 +18,12 @@ class Draft:
         self._send = send
         self._text = ""
         self._ours = ""  # What was last loaded or saved here.
+        self._replaced = ""  # What that save replaced, and the mirror holds until it arrives.
         self._typed = False
         self._timer: asyncio.TimerHandle | None = None
 
     def load(self) -> str:
-        self._text = self._ours = self._mirror.state.draft
+        self._text = self._ours = self._replaced = self._mirror.state.draft
         return self._text
 
     def change(self, text: str) -> None:
@@ -44,7 +45,9 @@ class Draft:
             self._timer.cancel()
             self._timer = None
         saved = self._mirror.state.draft
-        wanted = self._text != saved if self._text else bool(saved) and saved == self._ours
+        wanted = (
+            self._text != saved if self._text else bool(self._ours) and saved in (self._ours, self._replaced)
+        )
         if self._typed and wanted and len(self._text) <= limits.DRAFT_CHARS:
-            self._ours = self._text
+            self._ours, self._replaced = self._text, saved
             self._send(SetDraft(self._mirror.conversation_id, self._text))

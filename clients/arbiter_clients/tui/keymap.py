@@ -115,7 +115,8 @@ def _parse(action: str, given: object) -> list[Keys]:
             raise ValueError(f'{text!r} is not a key. Write one as "F5", "Alt-x" or "Ctrl-w v".')
         if action in ("allow", "allow_always") and not _OFF_CHORD.match(keys[0]):
             raise ValueError("typing must never approve anything, so start with a Ctrl or function key.")
-        if len(keys[0]) == 1 and (action == "prefix" or BINDINGS[action].place not in ("list", "sidebar")):
+        typed = len(keys[0]) == 1 or keys[0] == "Space"
+        if typed and (action == "prefix" or BINDINGS[action].place not in ("list", "sidebar")):
             raise ValueError(f"{keys[0]!r} could no longer be typed.")
         parsed.append(keys)
     if action == "prefix" and [len(keys) for keys in parsed] != [1]:

@@ -46,8 +46,9 @@ async def _run(target: Target, conversation_id: int | None, view: str) -> list[s
             app.done.set()
 
         loop.set_exception_handler(failed)
-        for number in (signal.SIGHUP, signal.SIGTERM, signal.SIGINT):
-            loop.add_signal_handler(number, app.done.set)
+        loop.add_signal_handler(signal.SIGHUP, app.done.set)
+        loop.add_signal_handler(signal.SIGTERM, app.done.set)
+        loop.add_signal_handler(signal.SIGINT, lambda: None if terminal.is_lent else app.done.set())
         try:
             with terminal.taken(app.router.feed):
                 app.start()

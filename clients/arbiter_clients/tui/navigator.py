@@ -53,7 +53,7 @@ class Navigator(ListDialog[Conversation]):
         return len(self._listing.items)
 
     async def refresh(self) -> None:
-        self._start_over()
+        await self._listing.refresh()
 
     def hear(self, event: events.HomeEvent) -> None:
         self._listing.hear(event)

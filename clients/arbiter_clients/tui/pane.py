@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from arbiter_clients.client import Client
 from arbiter_clients.commands import table
+from arbiter_clients.commands.builtin.chat import named
 from arbiter_clients.mirror import Mirror
 from arbiter_clients.target import Unreachable
 from arbiter_clients.tui.approval import Card
@@ -40,6 +41,7 @@ class Pane:
         self.workspace_gone = False
         self._closed = self._deleted = False
         self._cwd = ""
+        self._carried: list[str] | None = None  # What commands show while the pane is moving on.
         self._seen: Conversation | None = None
         self._opening = asyncio.Lock()
         self._sending = asyncio.Lock()
@@ -135,6 +137,9 @@ class Pane:
     # The `Surface` and `Keyboard` of commands.
 
     def show(self, text: str) -> None:
+        if self._carried is not None:
+            self._carried.append(text)
+            return
         self.transcript.to_bottom()
         self.transcript.note(text)
 
@@ -214,8 +219,11 @@ class Pane:
             self.transcript.note(f"{word} by {by}.", kind)
         elif isinstance(event, events.DraftChanged):
             self.composer.draft_changed()
+        elif isinstance(event, events.Snapshot):
+            self.composer.save()  # A daemon that was killed has lost the latest draft.
         if isinstance(event, events.Purged) or state.conversation.deleted > self._deleted:
-            self.app.run(self._move_on())
+            self._carried = self._carried or []
+            self.app.run(self._move_on(state.conversation, isinstance(event, events.Purged)))
         self._deleted = state.conversation.deleted
         self._catch_up(state)
 
@@ -234,10 +242,15 @@ class Pane:
             gone = bool(cwd) and not await asyncio.to_thread(os.path.isdir, cwd)
             self.workspace_gone = gone if cwd == self._cwd else self.workspace_gone
 
-    async def _move_on(self) -> None:
+    async def _move_on(self, gone: Conversation, purged: bool) -> None:
         """The conversation was deleted, here or elsewhere. What is being typed comes along."""
-        gone = self.conversation_id
-        replacement = await self.app.stand_in(gone)
-        if self.conversation_id == gone:
-            await self.open(replacement, keep_input=True)
-            self.address_last_agent()
+        try:
+            replacement = await self.app.stand_in(gone.id)
+            if self.conversation_id == gone.id:
+                await self.open(replacement, keep_input=True)
+                self.address_last_agent()
+                self.app.flash(f"{named(gone)} was {'erased' if purged else 'moved to the trash'}.")
+        finally:
+            carried, self._carried = self._carried, None
+            for text in carried or []:
+                self.show(text)

@@ -75,4 +75,6 @@ class Panel:
 
     async def _fetch_todos(self, conversation_id: int) -> None:
         async with self._fetching:
-            self._todos = {conversation_id: (await self._app.client.call(ListTodos(conversation_id, open=True))).todos}
+            self._todos = {
+                conversation_id: (await self._app.client.call(ListTodos(conversation_id, open=True))).todos
+            }

@@ -46,7 +46,7 @@ class Panes:
         firsts = {(pane.conversation_id, pane.agent): pane for pane in reversed(self.all)}
         await asyncio.gather(*(pane.open(pane.conversation_id, pane in firsts.values()) for pane in self.all))
 
-    async def split(self, orient: Orient) -> None:
+    def split(self, orient: Orient) -> None:
         if len(self._panes) >= limits.LAYOUT_PANES:
             raise invalid(f"A view has at most {limits.LAYOUT_PANES} panes.")
         if self._focus.length(orient) <= 2 * tiling.LEAST[orient]:
@@ -55,7 +55,7 @@ class Panes:
         new = self._build(Leaf(old.conversation_id, old.agent))
         self._root = tiling.split(self._root, self._focus, new, orient)
         self._focus_on(new)
-        await self._panes[new].open(old.conversation_id, replay=False)
+        self._app.run(self._panes[new].open(old.conversation_id, replay=False))
 
     def close(self) -> None:
         if len(self._panes) == 1:

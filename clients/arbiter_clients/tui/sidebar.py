@@ -1,5 +1,6 @@
 """The tree of folders and conversations at the left."""
 
+import asyncio
 import time
 from functools import partial
 from typing import TYPE_CHECKING, Literal, NamedTuple
@@ -64,14 +65,15 @@ class Sidebar:
         self._following = True  # Whether the view keeps the selection in sight; the wheel lets go of it.
 
     async def refresh(self) -> None:
-        """Start again from the daemon's present state."""
         self.folders = (await self._app.client.call(ListFolders())).folders
-        self._listings = {}
-        await self._listing(_UNFILED).fetch()
+        self._listing(_UNFILED)
+        await asyncio.gather(*(each.refresh() for each in self._listings.values()))
 
     def hear(self, event: events.HomeEvent) -> None:
         if isinstance(event, events.FoldersChanged):
             self.folders = event.folders
+            for gone in self._listings.keys() - {_UNFILED, *(each.id for each in event.folders)}:
+                del self._listings[gone]
             self._changed()
         for listing in self._listings.values():
             listing.hear(event)

@@ -6,11 +6,17 @@ from tests.support.tui import Tui
 
 
 @pytest.fixture
-async def attach(daemon, home, monkeypatch, caplog):
+async def attach(home, monkeypatch, caplog):
     """Opens in-process clients in the workspace. None of them may meet a fault."""
     monkeypatch.chdir(home.work)
     async with contextlib.AsyncExitStack() as stack:
-        yield lambda *arguments, **options: stack.enter_async_context(Tui.open(*arguments, **options))
+
+        def open_one(*arguments, **options):
+            if not home.process:
+                home.start()
+            return stack.enter_async_context(Tui.open(*arguments, **options))
+
+        yield open_one
     assert [each for each in caplog.get_records("call") + caplog.records if each.levelname == "ERROR"] == []
 
 
