@@ -75,7 +75,7 @@ class Tui:
 
     @property
     def sidebar(self):
-        return [line[:26].rstrip() for line in self.lines[:-1] if line[:26].strip()]
+        return [line[:26].rstrip() for line in self.lines[:-2] if line[:26].strip()]
 
     @property
     def selected(self):

@@ -12,8 +12,9 @@ if TYPE_CHECKING:
 
 SIDEBAR_FROM = 90
 PANEL_FROM = 140
+_FLOOR_FROM = 24  # Rows.
 _PANEL_CELLS = 28
-_LEAST_FOR_PANES = 30
+_LEAST_FOR_PANES = 40
 
 _HINTS = {
     "pane": {
@@ -58,6 +59,7 @@ _HINTS = {
 
 def draw_screen(sheet: Sheet, app: "App") -> None:
     rest, bar = sheet.area.take_bottom(1)
+    rest, floor = rest.take_bottom(int(sheet.rows() >= _FLOOR_FROM))
     rules = []
     if app.sidebar.focused or (sheet.cols() >= SIDEBAR_FROM and not app.sidebar.hidden):
         width = min(max(26, min(34, rest.width // 5)), max(0, rest.width - 1))
@@ -74,6 +76,7 @@ def draw_screen(sheet: Sheet, app: "App") -> None:
     app.panes.draw(sheet, rest, not app.sidebar.focused)
     for rule in rules:
         sheet.rule(rule)
+    sheet.floor(floor)
     _draw_bar(sheet, bar, app)
     for dialog in app.dialogs:
         dialog.draw(sheet)

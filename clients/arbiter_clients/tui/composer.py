@@ -77,9 +77,10 @@ class Composer(Field):
         """Returns the room that is left."""
         self.editor.max_rows = max(1, min(12, area.height // 3 + 1))
         self.editor.placeholder = placeholder
-        canvas = self.editor.render((area.width,), focused)
+        margin = int(area.width > 2)
+        canvas = self.editor.render((area.width - margin,), focused)
         rest, taken = area.take_bottom(canvas.rows())
-        sheet.place(taken, canvas)
+        sheet.place(taken.inset(left=margin), canvas)
         return rest
 
     def _changed(self) -> None:

@@ -94,6 +94,7 @@ class Sheet(urwid.Canvas):
         self.targets: list[Target] = []
         self.stale_in: float | None = None
         self._joints: Counter[tuple[int, int]] = Counter()  # 1 for a line to the right, 2 to the left.
+        self._feet: set[tuple[int, int]] = set()
         self._pieces: list[list[tuple[int, int, Row]]] = [[] for _ in range(height)]
 
     def cols(self) -> int:
@@ -140,10 +141,15 @@ class Sheet(urwid.Canvas):
         """A vertical line, which joins the horizontal ones that are already drawn."""
         marks = ("│├┤┼"[self._joints[area.x, y]] for y in range(area.y, area.y + area.height))
         self.put(area, [[(style, None, mark.encode())] for mark in marks])
+        self._feet.add((area.x, area.y + area.height))
+
+    def floor(self, row: Area) -> None:
+        """A horizontal line on which the vertical ones stand."""
+        marks = ("┴" if (x, row.y) in self._feet else "─" for x in range(row.x, row.x + row.width))
+        self.write(row, ("border", "".join(marks)))
 
     def fade(self) -> None:
         """Push all that is drawn into the background."""
-        self._joints.clear()
         self.cursor = None
         for pieces in self._pieces:
             pieces[:] = [(x, width, [("dim", *run[1:]) for run in row]) for x, width, row in pieces]

@@ -9,6 +9,7 @@ from arbiter_protocol.events import Snapshot
 from arbiter_protocol.types import ContextUse
 
 _QUEUE_ROWS = 3
+_AIRY_FROM = 14  # Rows of transcript, from which one is spared to set it off from the header.
 _TITLE_CELLS = 24  # Kept for the title before the header's other facts get room.
 _NEARLY_FULL = 0.9
 
@@ -42,18 +43,21 @@ def draw_pane(sheet: Sheet, area: Area, pane: Pane, focused: bool) -> None:
     if pane.card:
         rest, taken = rest.take_bottom(min(pane.card.rows(area.width), max(8, rest.height * 2 // 3)))
         pane.card.draw(sheet, taken, len(state.approvals))
+    rest = rest.inset(top=int(rest.height >= _AIRY_FROM))
     if rest.height:
         sheet.place(rest, pane.transcript.render((rest.width, rest.height)))
 
 
 def _draw_header(sheet: Sheet, row: Area, pane: Pane, state: Snapshot, line: str) -> None:
     conversation = state.conversation
-    facts = [("dim", pane.agent), ("dim", pane.model), fullness(state.context.get(pane.agent))]
-    room = row.width - min(_TITLE_CELLS, cells.width_of(conversation.title)) - 10
-    for shorter in (pane.model.rpartition("/")[2], ""):
-        if sum(len(text) + 3 for _, text in facts if text) > room:
-            facts[1] = ("dim", shorter)
-    right = [span for fact in facts if fact[1] for span in (("dim", " · "), fact)][1:]
+    style, full = fullness(state.context.get(pane.agent))
+    room = row.width - min(_TITLE_CELLS, cells.width_of(conversation.title)) - len(str(conversation.id)) - 9
+    short, share = pane.model.rpartition("/")[2], full.partition(" ")[0]
+    for model, used in ((pane.model, full), (short, full), (short, share), ("", share)):
+        facts = [fact for fact in (("dim", pane.agent), ("dim", model), (style, used)) if fact[1]]
+        right = [span for fact in facts for span in (("dim", " · "), fact)][1:]
+        if cells.width_of(cells.text_of(right)) <= room:
+            break
     title = [
         ("bold" if line == "border.focus" else "", f" {conversation.title}"),
         ("dim", f" [{conversation.id}] "),

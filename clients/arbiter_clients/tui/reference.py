@@ -18,11 +18,13 @@ _KEYS = """\
 # Keys
 
 `F1` or `/help` shows these in the terminal client. Keys with a space between them are pressed one after the other.
-`Shift-Enter`, `Ctrl-j` and `Ctrl-Backspace` need a terminal that reports extended keys; in tmux, `set -s extended-keys on`.
+`Shift-Enter`, `Ctrl-j` and `Ctrl-Backspace` need a terminal that reports extended keys; in tmux,
+`set -s extended-keys on`.
 
 ## Rebinding
 
-Name an action in the `[keys]` table of `config.toml`, on the machine where the terminal client runs. It is read at launch.
+Name an action in the `[keys]` table of `config.toml`, on the machine where the terminal client runs. It is read
+at launch.
 
 ```toml
 [keys]

@@ -1,5 +1,6 @@
 import threading
 
+from arbiter_clients.commands import table
 from arbiter_clients.target import Target
 from arbiter_protocol.methods.conversations import Create, Get
 from tests.support.chat import Chat
@@ -19,7 +20,7 @@ EDITS = [
     ("Alt-Enter Shift-Enter Ctrl-j", "one two\nthree four\n\n\n"),
     ("Ctrl-c Ctrl-p Ctrl-p Ctrl-n", "beta"),
     ("Ctrl-c a l Ctrl-r", "alpha"),
-    ("Ctrl-c / c h a t Tab Tab Tab Shift-Tab Esc", "/chat delete "),
+    ("Ctrl-c / c h a Tab Tab Tab Tab Shift-Tab Esc", "/chat delete "),
 ]
 
 
@@ -173,13 +174,19 @@ async def test_keys_scroll_select_fold_find_and_copy(attach, client, model):
     await tui.until(lambda: tui.screen == end)
 
 
-async def test_a_command_of_several_lines_waits_for_its_last(tui):
-    await tui.enter("/mem add entry project Beans")
-    await tui.enter("Sow in May.")
-    assert tui.pane.composer.text == "/mem add entry project Beans\nSow in May.\n"
-    await tui.enter("/endmem")
-    await tui.enter("/mem search sow")
-    await tui.sees("Beans", "› Message index")
+async def test_a_command_of_several_lines_waits_for_its_last_and_comes_back_if_it_fails(tui, monkeypatch):
+    async def shout(surface, rest):
+        table.split(rest)
+        surface.show(rest.upper())
+
+    monkeypatch.setitem(table.commands(), "shout", table.Command("shout", "", "", shout, closed_by="/end"))
+    await tui.enter("/shout one")
+    await tui.enter("/end")
+    assert tui.pane.composer.text == "/shout one\n/end" and "Usage: /shout" in tui.screen
+    await tui.press("Ctrl-u")
+    await tui.enter("two")
+    await tui.enter("/end")
+    await tui.sees("ONE", "TWO", "› Message index")
 
 
 async def test_a_remote_daemon_is_not_told_the_local_folder(attach, client):

@@ -10,9 +10,11 @@ def saved(home):
     return json.loads(text) if text else {"root": {}}
 
 
-def headers(tui):
-    """The left end of each pane's input, as (x, y)."""
-    return sorted((x, y) for y, line in enumerate(tui.lines) for x, mark in enumerate(line) if mark == "›")
+def inputs(tui):
+    """Where each pane's input starts, as (x, y)."""
+    return sorted(
+        (x - 1, y) for y, line in enumerate(tui.lines) for x, mark in enumerate(line) if mark == "›"
+    )
 
 
 async def test_splits_are_independent_and_come_back_at_launch(attach, home):
@@ -32,38 +34,38 @@ async def test_splits_are_independent_and_come_back_at_launch(attach, home):
     left, upper, lower = (False, True), (True, False), (True, True)
     assert focus == [left, upper, left, upper, lower, upper, left, left]
 
-    even = headers(tui)
+    even = inputs(tui)
     await tui.press("Ctrl-w > Ctrl-w > Ctrl-w < Ctrl-w w Ctrl-w + Ctrl-w + Ctrl-w -")
-    uneven = headers(tui)
+    uneven = inputs(tui)
     assert (uneven[1][0] - even[1][0], uneven[1][1] - even[1][1]) == (4, 2)
     await tui.press("Ctrl-w z")
-    assert len(headers(tui)) == 1 and "zoomed" in tui.lines[-1]
+    assert len(inputs(tui)) == 1 and "zoomed" in tui.lines[-1]
     await tui.app.close()
     assert saved(home)["focused_leaf"] == 1
     assert json.loads((home.path / "conversations" / "layout.json").read_text()) == saved(home)
 
     again = await attach(height=31)
-    assert headers(again) == uneven and again.sheet.cursor[1] == uneven[1][1]
+    assert inputs(again) == uneven and again.sheet.cursor[1] == uneven[1][1]
     assert again.screen.count("echo: first") == again.screen.count("echo: second") == 1
     await again.press("Ctrl-w =")
-    assert headers(again) == even
+    assert inputs(again) == even
     await again.press("Ctrl-w c Ctrl-w c Ctrl-w c")
-    assert len(headers(again)) == 1 and "This is the only pane" in again.lines[-1]
+    assert len(inputs(again)) == 1 and "This is the only pane" in again.lines[-1]
 
 
 async def test_the_mouse_drags_borders_and_moves_the_focus(tui, home):
     await tui.press("Ctrl-w v Ctrl-w h")
-    [_, (x, y), _] = headers(tui)
+    [_, (x, y), _] = inputs(tui)
     await tui.drag((x - 1, 3), (x - 21, 3))
     await tui.drag((x + 5, y + 1), (x + 5, y - 4))
-    assert headers(tui)[1] == (x - 20, y - 5)
+    assert inputs(tui)[1] == (x - 20, y - 5)
     await eventually(
         lambda: "children" in (root := saved(home)["root"]) and root["children"][0]["weight"] < 0.6
     )
     await tui.drag((x - 21, 3), (0, 3))
-    assert headers(tui)[1][0] == 27 + 12 + 1
+    assert inputs(tui)[1][0] == 27 + 12 + 1
     await tui.feed(("mouse press", 1, 30, 5))
-    assert tui.sheet.cursor[0] == 29
+    assert tui.sheet.cursor[0] == 30
 
 
 async def test_splitting_stops_at_the_limits(attach):
@@ -71,7 +73,7 @@ async def test_splitting_stops_at_the_limits(attach):
     await tui.press("Ctrl-w h")
     assert "too small" in tui.lines[-1]
     await tui.press("Ctrl-w v Ctrl-w = " * 8 + "Ctrl-w v")
-    assert len(headers(tui)) == 8 and "at most 8 panes" in tui.lines[-1]
+    assert len(inputs(tui)) == 8 and "at most 8 panes" in tui.lines[-1]
 
 
 async def test_a_second_terminal_gets_a_copy_of_the_view_and_keeps_it_over_a_reconnect(attach, home):
@@ -79,7 +81,7 @@ async def test_a_second_terminal_gets_a_copy_of_the_view_and_keeps_it_over_a_rec
     await first.press("Ctrl-w v")
     await eventually(lambda: "children" in saved(home)["root"])
     second, named = await attach(), await attach(view="review")
-    assert (len(headers(second)), len(headers(named))) == (2, 1)
+    assert (len(inputs(second)), len(inputs(named))) == (2, 1)
     assert "view default~2" in second.lines[-1] and "view review" in named.lines[-1]
 
     home.kill()

@@ -4,7 +4,7 @@ from arbiter_clients.commands.builtin.chat import named
 from arbiter_clients.commands.surface import Surface
 from arbiter_clients.commands.table import an_id, command
 from arbiter_clients.text import one_line
-from arbiter_protocol.errors import invalid
+from arbiter_protocol.errors import ArbiterError, invalid
 from arbiter_protocol.methods.agents import RestoreFiles
 from arbiter_protocol.methods.conversations import Fork, Get, GetAttachment, GetEntry, History
 from arbiter_protocol.methods.turns import Upload
@@ -62,7 +62,10 @@ async def rewind(surface: Surface, rest: str) -> None:
     for each in entry.attachments:
         surface.attach(Upload(each.name, (await client.call(GetAttachment(original, each.sha256))).data))
     surface.show(f"Rewound in a fork of {named(await client.call(Get(original)))}, which is unchanged.")
-    surface.show(await _restore_files(surface, original, entry.id))
+    try:
+        surface.show(await _restore_files(surface, original, entry.id))
+    except ArbiterError as error:
+        raise ArbiterError(error.code, f"Restoring the files failed. {error.message}") from None
 
 
 async def _restore_files(surface: Surface, conversation_id: int, since: int) -> str:
