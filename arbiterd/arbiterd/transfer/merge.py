@@ -1,7 +1,7 @@
 """Finds the records of a source that a conversation does not have yet.
 
 A record with a time is known if a stored one says the same at that time. One without is known if it is found, in
-order, among the stored ones, until the first that is not: so a second "yes" after a new question is new.
+order, among those not said here, until the first that is not: so a second "yes" after a new question is new.
 """
 
 from array import array
@@ -36,7 +36,7 @@ class Merge:
             self.length = max(self.length, each.position)
             self._own_from = each.position if each.turn_id else self._own_from
             content = _content(each)
-            for key in (content, hash((content, each.created_at))):
+            for key in (hash((content, each.created_at)), *([] if each.turn_id else [content])):
                 self._unmatched.setdefault(key, []).append(each.position)
 
     def sift(self, records: Iterable[Record], undated: int) -> list[Record]:

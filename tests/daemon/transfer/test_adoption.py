@@ -13,6 +13,7 @@ from arbiter_protocol.methods.folders import ListFolders
 from arbiter_protocol.methods.todos import ListTodos
 from arbiter_protocol.methods.views import GetInputHistory, OpenView
 from arbiterd.conversations import layouts
+from arbiterd.providers.directory import dealias
 from arbiterd.settings.config import Config
 from arbiterd.transfer.home_files import map_models
 from tests.support.chat import Chat
@@ -167,7 +168,7 @@ async def test_what_the_original_adds_later_arrives_beside_what_was_said_here(ho
     home.start()
     client = await connect()
     await notice(client)
-    await (await Chat.open(client, 1)).turn("said here")
+    await (await Chat.open(client, 1)).turn("yes")
     home.stop()
     home.sql("UPDATE conversations SET session_json = ?", session("yes", "one", "yes", "two"))
     insert = (
@@ -185,7 +186,7 @@ async def test_what_the_original_adds_later_arrives_beside_what_was_said_here(ho
     assert "3 conversations" in await notice(client)
     texts = [[text for _, text in await (await Chat.open(client, n)).said()] for n in (1, 2, 3)]
     assert texts == [
-        ["yes", "one", "said here", "echo: said here", "yes", "two"],
+        ["yes", "one", "yes", "echo: yes", "yes", "two"],
         ["new there", "ok"],
         ["posted"],
     ]
@@ -251,6 +252,8 @@ def test_the_master_model_goes_where_it_went_before(tmp_path, written, meant):
     config = Config(tmp_path)
     map_models(config)
     assert (config.settings.model, config.settings.title_model) == (meant, None)
+    for model_id in (meant, (written or meant).strip("\ufeff\r\n")):  # The second as an agent file has it.
+        assert dealias(config.settings, model_id) == meant
 
 
 def test_settings_that_are_there_are_never_overridden(tmp_path):

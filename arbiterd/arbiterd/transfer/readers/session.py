@@ -157,7 +157,7 @@ def _records(agent: str, message: dict[str, Any], results: str | None, index: in
         entry.text = envelopes.typed(agent, content)
         if envelopes.is_pane_result(entry.text):
             entry.role, entry.tool = "tool", "pane"
-    return made + [_typed_command(agent, each) for each in traces]
+    return [_typed_command(agent, each) for each in traces] + made
 
 
 def _answers(reply: Record, results: str, traces: list[dict[str, Any]], index: int) -> list[Record]:
@@ -176,7 +176,10 @@ def _answers(reply: Record, results: str, traces: list[dict[str, Any]], index: i
 
 
 def _typed_command(agent: str, trace: dict[str, Any]) -> Record:
-    """A trace with no result in the history is of a command that the user typed. No model saw it."""
+    """A trace with no result in the history is of a command that the user typed. No model saw it.
+
+    It goes ahead of the reply that it was attached to, so that a run of them does not bury that reply.
+    """
     kind = string(trace.get("kind")) or "tool"
     text = f"/{kind} {text_of(trace.get('detail'))}\n{text_of(trace.get('result_preview'))}".rstrip()
     return record(

@@ -55,16 +55,25 @@ def _messages(reading: Reading, conversation_id: int, agent: str, state: dict[st
 
 
 def _groups(records: Iterator[Record]) -> Iterator[list[Record]]:
-    """Each prompt or reply with what follows it. A result that answers no call begins a group of its own."""
+    """Each prompt or reply with what follows it. A result that answers no call begins a group of its own.
+
+    Commands that the user typed go with the next reply.
+    """
     group: list[Record] = []
+    typed: list[Record] = []
     for each in records:
+        if each.role == "notice" and each.tool:
+            typed.append(each)
+            continue
         answers = bool(group) and any(call.id == each.call_id for call in group[0].tool_calls)
         if group and (each.role in ("user", "assistant") or (each.role == "tool" and not answers)):
             yield group
             group = []
         group.append(each)
+        if each.role == "assistant":
+            group, typed = group + typed, []
     if group:
-        yield group
+        yield group + typed
 
 
 def _exchange(group: list[Record]) -> Iterator[Message]:
