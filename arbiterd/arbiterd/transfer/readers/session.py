@@ -50,7 +50,7 @@ class Document:
         self._lengths = Counter[str]()
         self._rest: dict[str, Any] = {}
         whole = hashlib.sha256()
-        with contextlib.suppress(Damaged), source.cursor() as cursor:
+        with contextlib.suppress(Damaged, RecursionError), source.cursor() as cursor:
             for agent, messages in self._histories(cursor):
                 for message in messages:
                     self._lengths[agent] += 1
