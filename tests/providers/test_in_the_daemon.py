@@ -1,5 +1,6 @@
 """Providers as a user meets them."""
 
+import asyncio
 import stat
 import threading
 
@@ -100,6 +101,48 @@ async def test_cancelling_a_silent_or_blank_reply_leaves_a_thread_that_every_api
         await chat.until(lambda state: state.partial == "\n\n")
         await chat.call(Cancel)
         await complete(chat, "again")
+
+
+async def test_a_summary_that_lands_during_a_reply_voids_that_replys_thinking(chat, home, model):
+    home.configure(top="auto_title = false", provider='api = "anthropic"')
+    for n in range(3):
+        await complete(chat, f"{n} " + "word " * 100)
+    summary_hold, reply_hold = threading.Event(), threading.Event()
+    model.summarise = lambda seen: Say("Earlier things.", hold=summary_hold)
+    compacting = asyncio.create_task(chat.call(Compact))
+    await eventually(lambda: model.summaries)
+    model.script(Say("so far", reasoning="signed over the old history", hold=reply_hold))
+    turn_id = await chat.send("meanwhile")
+    await chat.until(lambda state: state.partial == "so far")
+    summary_hold.set()
+    assert (await compacting).summarised
+    reply_hold.set()
+    await chat.wait(turn_id)
+    await complete(chat, "next")
+    assert model.requests[-1].thoughts == await notices(chat) == []
+
+
+async def test_tools_cut_off_by_a_cancel_or_a_kill_leave_a_thread_that_every_api_accepts(
+    chat, home, model, connect
+):
+    one_provider_for_each_api(home)
+    ran = home.work / "ran"
+    for runs, api in enumerate(["anthropic", "responses"], 1):
+        calls = [
+            ("shell", {"command": "echo first >> ran; sleep 30"}),
+            ("shell", {"command": "echo second >> ran"}),
+        ]
+        model.script(Say("", calls, "a plan"))
+        await chat.send("go", model=f"{api}-box/m", allow=["shell"])
+        await eventually(lambda runs=runs: ran.exists() and len(ran.read_text().split()) == runs)
+        if api == "anthropic":
+            await chat.call(Cancel)
+        else:
+            chat = await restarted(home, chat, connect)
+        for each in APIS:
+            await complete(chat, "hi", model=f"{each}-box/m")
+            assert [role for role, _ in model.requests[-1].messages].count("tool") == 2 * runs
+    assert ran.read_text().split() == ["first", "first"]
 
 
 async def test_missing_ids_and_usage_are_made_up_and_a_retry_shows_its_text_once(chat, model):

@@ -6,13 +6,13 @@ import pytest
 
 from arbiter_protocol.errors import ArbiterError
 from arbiterd.providers import directory, menu
-from arbiterd.providers.base import Fault, ModelError
+from arbiterd.providers.base import Fault, Image, ModelError, Prompt
 from arbiterd.providers.local import DEFAULT_MODEL
 from arbiterd.providers.models import Models
 from arbiterd.providers.price_table import look_up
 from arbiterd.settings.config import Config, Settings
 from arbiterd.settings.providers import ProviderSettings
-from tests.support.adapters import Heard, ask, hello
+from tests.support.adapters import PNG, Heard, ask, hello
 from tests.support.script import Fail, Say
 from tests.support.waiting import eventually
 
@@ -188,6 +188,14 @@ async def test_ollama_is_told_the_window_that_we_count_with(most, parameters, lo
     [seen] = model.requests
     assert chosen.window == seen.body["options"]["num_ctx"] == window
     assert (seen.tools, len(sink.notices), reply.usage.cost) == ([], 1, 0)
+
+
+@pytest.mark.parametrize(("can", "images"), [(["tools"], []), (["tools", "vision"], [PNG])])
+async def test_the_user_is_told_when_ollama_would_drop_an_image(can, images, model, models):
+    model.pages["/api/show"] = {"capabilities": can}
+    request, sink = hello(items=[Prompt("look", (Image("image/png", PNG),))]), Heard()
+    await ask(models, request, "ollama/m", {"OLLAMA_HOST": model.root}, sink)
+    assert (model.requests[0].images, bool(sink.notices)) == (images, not images)
 
 
 async def test_anthropic_is_described_by_its_server_and_priced_by_the_table_once(home, model, models):

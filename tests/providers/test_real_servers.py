@@ -85,7 +85,8 @@ async def check(chosen):
     assert reply.cut_short
     ran = Round("", (Result(ToolCall("call_1", "get_weather", '{"city": "Oslo"}'), "Sunny"),))
     items = [Prompt("Weather?", (Image("image/png", PNG),)), ran, Prompt("Thanks.")]
-    assert (await chosen.reply(hello(items=items, **brief), Heard())).usage.output_tokens
+    assert (await chosen.reply(hello(items=items, **brief), sink)).usage.output_tokens
+    assert any("image" in text for text in sink.notices)
     with pytest.raises(ModelError) as caught:
         await chosen.reply(hello(items=[Prompt("word " * 2 * WINDOW)], **brief), Heard())
     assert caught.value.fault is Fault.OVERFLOW, caught.value.message

@@ -19,7 +19,7 @@ from tests.support.adapters import APIS, PNG, add, body, dialect, endpoint, hell
 from tests.support.script import Say, event
 
 TEXT = st.sampled_from(["", " \n", "hello", "世界 😀", '"}]\\', "\0"])
-IDS = st.sampled_from(["", "a", "b", "not valid!", "x" * 80])
+IDS = st.sampled_from(["", "a", "b", "not valid!", "x" * 80, "arb_2_0", "arb_3_1"])
 ARGUMENTS = st.sampled_from(
     ["", "{}", ' {"a": 1}\n', "[1]", '{"a": ', "null", '{"a": "\\ud83d"}', '{"a": NaN}']
 )

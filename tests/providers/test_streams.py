@@ -139,6 +139,10 @@ def test_two_calls_stay_two_whatever_liberties_the_server_takes(pieces):
     assert calls(parse(CHAT, *pieces, STOP)) == [("a", {"x": 1}), ("b", {"y": 2})]
 
 
+def test_calls_with_neither_index_nor_id_nor_arguments_are_told_apart_by_name():
+    assert calls(parse(CHAT, piece("a"), piece("b"), STOP)) == [("a", {}), ("b", {})]
+
+
 def test_a_call_with_null_arguments_has_an_empty_object():
     [call] = parse(CHAT, piece("now", None, id="", index=0), STOP).calls
     assert (call.id, call.arguments) == ("", "{}")

@@ -17,6 +17,7 @@ class Quirk(Flag):
 
     NONE = 0
     NO_TOOLS = auto()
+    NO_IMAGES = auto()
     NO_TEMPERATURE = auto()
     NO_STREAM_OPTIONS = auto()
     NO_CACHE_MARKS = auto()

@@ -227,15 +227,24 @@ class _Parser(Parser):
     def _call_for(self, piece: _Piece, function: _Function) -> Call:
         """Servers leave out the index, give all calls the same one, and repeat or leave out ids."""
         call = self._by_id.get((piece.index, piece.id or "")) or self._by_index.get(piece.index)
-        if call and function.name and call.name:
-            another_id = piece.id and call.id and piece.id != call.id
-            if another_id or (function.arguments and _starts_anew(call, function.arguments)):
-                call = None
-        elif call and piece.index is None and piece.id and call.id and piece.id != call.id:
-            call = None
-        call = call or self.new_call()
+        if call is None or self._is_another(call, piece, function):
+            call = self.new_call()
         self._by_index[piece.index] = self._by_index[None] = call
         return call
+
+    def _is_another(self, call: Call, piece: _Piece, function: _Function) -> bool:
+        new_id = bool(piece.id and call.id and piece.id != call.id)
+        if not (function.name and call.name):
+            return new_id and piece.index is None
+        if new_id or (piece.index is None and not piece.id and function.name != call.name):
+            return True
+        if not (size := call.arguments.tell()) or not str(function.arguments).startswith("{"):
+            return False
+        call.arguments.seek(size - 1)
+        if call.arguments.read() != "}":
+            return False
+        self.keep(call.arguments.getvalue())  # So that reading them again and again has an end.
+        return _is_whole(call)
 
     def _read_usage(self, usage: Any) -> None:
         if prompt := count(usage, "prompt_tokens"):
@@ -256,14 +265,6 @@ class _Parser(Parser):
         self.finished = True
         if not reason.startswith(_WHOLE):
             self.cut_short = _FINISHES.get(reason) or stopped(reason)
-
-
-def _starts_anew(call: Call, arguments: object) -> bool:
-    """Whether these are another call's arguments. Only the last character is read until that looks so."""
-    if not (size := call.arguments.tell()) or (isinstance(arguments, str) and not arguments.startswith("{")):
-        return False
-    call.arguments.seek(size - 1)
-    return call.arguments.read() == "}" and _is_whole(call)
 
 
 def _is_whole(call: Call) -> bool:

@@ -1,4 +1,4 @@
-"""Prints what genai-prices knows of a model. It is a program, since that package would add 40 MiB to the daemon."""
+"""Prints what genai-prices knows of a model. It is a program, since that package is slow to import and large."""
 
 import sys
 from datetime import UTC, datetime

@@ -27,9 +27,10 @@ _SIGNS = {
     Quirk.NEEDS_SHORT_IDS: "tool call ids?\\b.{0,100}length (of )?9",
     Quirk.NEEDS_REPLY_TO_RESULTS: "role 'user' after role 'tool'",
 }
-_ABOUT_IMAGES = "image|multimodal|vision"
+_ABOUT_IMAGES = r"image|multimodal|\bvision\b"
 _NOTICES = {
     Quirk.NO_TOOLS: "{} cannot call tools, so it only chats.",
+    Quirk.NO_IMAGES: "{} cannot see images, so it answers without them.",
     Quirk.NO_TEMPERATURE: "{} takes no temperature, so its default is used.",
 }
 _NOT_SHOWN = "[An image was attached here, but this model cannot be shown it.]"
@@ -61,7 +62,7 @@ class Lessons:
 
     def fit(self, request: Request) -> Request:
         items = request.items
-        if self.images:
+        if self.images or Quirk.NO_IMAGES in self.quirks:
             items = [self._without_images(item) for item in items]
         if Quirk.NO_TOOLS in self.quirks:
             return replace(request, items=_calls_as_text(items), tools=())
@@ -71,26 +72,30 @@ class Lessons:
 
     def notices(self, model_id: str, request: Request) -> list[str]:
         """What the user should know about how this request was changed."""
-        changed = {Quirk.NO_TOOLS: request.tools, Quirk.NO_TEMPERATURE: request.temperature is not None}
-        return [
-            text.format(model_id)
-            for quirk, text in _NOTICES.items()
-            if quirk in self.quirks and changed[quirk]
-        ]
+        quirks = (quirk for quirk in _NOTICES if quirk in self.quirks and _is_used(quirk, request))
+        return [_NOTICES[quirk].format(model_id) for quirk in quirks]
 
     def _without_images(self, item: Item) -> Item:
         if isinstance(item, Round) or not item.images:
             return item
-        kept = tuple(each for each in item.images if hash(each.data) not in self.images)
+        offered = () if Quirk.NO_IMAGES in self.quirks else item.images
+        kept = tuple(each for each in offered if hash(each.data) not in self.images)
         return item if len(kept) == len(item.images) else Prompt(f"{_NOT_SHOWN}\n\n{item.text}", kept)
+
+
+def _is_used(quirk: Quirk, request: Request) -> bool:
+    """Whether the request has what one of the quirks in `_NOTICES` takes away."""
+    if quirk is Quirk.NO_IMAGES:
+        return any(isinstance(item, Prompt) and item.images for item in request.items)
+    if quirk is Quirk.NO_TOOLS:
+        return bool(request.tools) or any(isinstance(item, Round) and item.results for item in request.items)
+    return request.temperature is not None
 
 
 def _applies(quirk: Quirk, endpoint: Endpoint, sent: Request) -> bool:
     match quirk:
-        case Quirk.NO_TOOLS:
-            return bool(sent.tools) or any(isinstance(item, Round) and item.results for item in sent.items)
-        case Quirk.NO_TEMPERATURE:
-            return sent.temperature is not None
+        case Quirk.NO_TOOLS | Quirk.NO_TEMPERATURE:
+            return _is_used(quirk, sent)
         case Quirk.NO_CACHE_MARKS:
             return True
         case Quirk.NO_REASONING_SUMMARY | Quirk.NO_ENCRYPTED_REASONING:

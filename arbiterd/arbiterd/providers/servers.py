@@ -1,4 +1,4 @@
-"""All that talks to model servers. It takes a tenth of a second to import, so `models` does that on a thread."""
+"""All that talks to model servers. It is slow to import, so `models` does that on a thread."""
 
 from collections import defaultdict
 from dataclasses import replace
@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 
 from arbiterd.providers import prices
-from arbiterd.providers.adapter import Endpoint
+from arbiterd.providers.adapter import Endpoint, Quirk
 from arbiterd.providers.almanac import Almanac
 from arbiterd.providers.base import Model
 from arbiterd.providers.served import Experience, Served
@@ -32,6 +32,7 @@ class Servers:
             max_output=facts.max_output,
             takes_tools=facts.takes_tools,
             thinks=facts.thinks,
+            quirks=endpoint.quirks if facts.takes_images else endpoint.quirks | Quirk.NO_IMAGES,
         )
         price = prices.configured(settings) or facts.prices
         answered = partial(self._almanac.answered, endpoint)

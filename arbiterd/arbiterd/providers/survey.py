@@ -27,6 +27,7 @@ class Facts(Struct, omit_defaults=True):
     window: int | None = None
     max_output: int | None = None
     takes_tools: bool = True
+    takes_images: bool = True
     thinks: bool = False
     prices: Prices | None = None
 
@@ -72,16 +73,19 @@ async def _survey_ollama(transport: Transport, endpoint: Endpoint) -> Facts:
     shown = await transport.ask(endpoint, f"{endpoint.root}/api/show", {"model": endpoint.model})
     info, can = dig(shown, "model_info"), dig(shown, "capabilities")
     most = count(info, f"{dig(info, 'general.architecture')}.context_length")
-    takes_tools = not isinstance(can, list) or "tools" in can
+    facts = Facts(most or None)
+    if isinstance(can, list):  # Ollama drops the images of a model without vision, and says nothing.
+        facts.takes_tools, facts.takes_images = "tools" in can, "vision" in can
     if dig(shown, "remote_host") or endpoint.model.endswith("cloud") or "//ollama.com" in endpoint.base_url:
-        return Facts(most or None, takes_tools=takes_tools)
+        return facts
     if chosen := re.search(r"^num_ctx\s+([0-9]{1,9})", str(dig(shown, "parameters")), re.MULTILINE):
         window = int(chosen[1])
     else:  # Asking for less than it is loaded with would only make Ollama load it again.
         running = _by_name(await _optional(transport, endpoint, f"{endpoint.root}/api/ps"), "models", "name")
         loaded = running.get(endpoint.model) or running.get(f"{endpoint.model}:latest")
         window = max(count(loaded, "context_length"), OLLAMA_WINDOW if most else 0)
-    return Facts(min(window, most or window) or None, takes_tools=takes_tools, prices=FREE)
+    facts.window, facts.prices = min(window, most or window) or None, FREE
+    return facts
 
 
 async def _optional(transport: Transport, endpoint: Endpoint, url: str) -> Any:
