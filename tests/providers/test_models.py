@@ -12,7 +12,7 @@ from arbiterd.providers.models import Models
 from arbiterd.providers.price_table import look_up
 from arbiterd.settings.config import Config, Settings
 from arbiterd.settings.providers import ProviderSettings
-from tests.support.adapters import PNG, Heard, ask, hello
+from tests.support.adapters import PNG, Heard, ask, body, hello
 from tests.support.script import Fail, Say
 from tests.support.waiting import eventually
 
@@ -214,6 +214,25 @@ async def test_anthropic_is_described_by_its_server_and_priced_by_the_table_once
     assert (seen.body["max_tokens"], seen.body["thinking"]["type"]) == (32_000, "adaptive")
     assert seen.headers["x-api-key"] == "the-key-of-the-user"
     assert len(model.asked) == 1 and "the-key" not in (home.path / "model-cache.json").read_text()
+
+
+async def test_openai_gets_tools_with_effort_through_responses_and_its_window_from_the_table(
+    home, model, models
+):
+    home.configure(tables=f'[providers.openai]\nbase_url = "{model.url}"\neffort = "medium"')
+    chosen = await resolved(models, "openai/gpt-5.4")
+    assert (await chosen.reply(hello(), Heard())).usage.cost > 0 and chosen.window == 1_050_000
+    [seen] = model.requests
+    assert (seen.api, seen.tools, seen.body["reasoning"]["effort"]) == (
+        "responses",
+        ["get_weather"],
+        "medium",
+    )
+
+
+def test_openrouter_may_not_drop_the_middle_and_caches_for_anthropic(models):
+    made = body(models.endpoint("openrouter", "anthropic/claude", {"OPENROUTER_API_KEY": "k"}), hello())
+    assert made["plugins"] == [{"id": "context-compression", "enabled": False}] and made["cache_control"]
 
 
 def test_the_table_knows_every_model_that_is_offered_and_long_prompts_cost_more():
