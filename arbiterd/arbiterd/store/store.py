@@ -34,7 +34,11 @@ class Store:
     @classmethod
     async def open(cls, path: str, arrive: Arrival | None = None) -> "Store":
         connection = Connection(partial(open_for_writing, path, arrive))
-        await connection
+        try:
+            await connection
+        except Exception:
+            connection._thread.join()  # It is told to stop, and would answer to a loop that has closed.
+            raise
         return cls(path, connection)
 
     async def close(self) -> None:
