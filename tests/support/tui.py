@@ -21,7 +21,6 @@ class Tui:
 
     def __init__(self, width, height):
         self.dimensions = (width, height)
-        self.frames = 0
         self.alerts, self.clipboard, self.asked = [], [], []
         self._painted = asyncio.Event()
 
@@ -43,7 +42,7 @@ class Tui:
         return self.dimensions
 
     def show(self, sheet):
-        self.sheet, self.frames = sheet, self.frames + 1
+        self.sheet = sheet
         self._painted.set()
 
     def alert(self, text):

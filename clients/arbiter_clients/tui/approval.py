@@ -6,6 +6,8 @@ from arbiter_clients.tui.transcript import cells, markdown
 from arbiter_clients.tui.transcript.cells import Row
 from arbiter_protocol.types import Approval
 
+_RULE_ROWS = 2  # A longer rule scrolls with the detail, so as not to crowd it out.
+
 
 class Card:
     """`legible` says that some of the detail was on screen the last time the card was drawn."""
@@ -59,6 +61,9 @@ class Card:
         keys = [("accent", label("allow")), ("", " allow   "), ("accent", label("deny")), ("", " deny")]
         self._foot = cells.wrap(keys, width)
         if approval.always:
-            self._foot += cells.wrap(
-                [("accent", label("allow_always")), ("", " always allow "), ("bold", approval.always)], width
-            )
+            key = [("accent", label("allow_always")), ("", " always allow ")]
+            rule = cells.wrap([*key, ("bold", approval.always)], width)
+            if len(rule) > _RULE_ROWS:
+                self._body += cells.wrap([("", "Rule: "), ("bold", approval.always)], width)
+                rule = cells.wrap([*key, ("", "the rule above")], width)
+            self._foot += rule

@@ -62,7 +62,7 @@ BINDINGS = {
     ),
     **_place(
         "pane",
-        send=("Enter", "Send, or queue while a turn runs"),
+        send=("Enter, Ctrl-j", "Send, or queue while a turn runs"),
         steer=("Alt-s", "Send to the running turn at its next step"),
         cancel=("Esc", "Close completions, drop the selection, or stop the turn"),
         clear_or_cancel=("Ctrl-c", "Cut the whole input, or stop the turn if it is empty"),
@@ -90,7 +90,7 @@ BINDINGS = {
         rewind=("Ctrl-w r", "Rewind to before the selected message, or pick one"),
     ),
     **_editing(
-        newline="Alt-Enter, Shift-Enter, Ctrl-j",
+        newline="Alt-Enter, Shift-Enter",
         backward_char="Left, Ctrl-b",
         forward_char="Right, Ctrl-f",
         backward_word="Alt-b, Ctrl-Left, Alt-Left",

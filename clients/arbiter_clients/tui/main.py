@@ -25,6 +25,8 @@ def run(target: Target, conversation_id: int | None, view: str | None) -> int:
     """Raises `Unreachable` or `ArbiterError` if it cannot open. Returns 1 if the client met a fault of its own."""
     if not (sys.stdin.isatty() and sys.stdout.isatty()):
         raise invalid("The terminal client needs a terminal. In a script or a pipe, use `arbiter send`.")
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")
     faults = io.StringIO()
     logging.basicConfig(stream=faults, level=logging.ERROR)
     unsaved = asyncio.run(_run(target, conversation_id, view or DEFAULT_VIEW))

@@ -124,7 +124,7 @@ class Pane:
         try:
             await table.run(self, line)
         except (ArbiterError, Unreachable):
-            if "\n" in line and line not in self.composer.text:
+            if "\n" in line and not self.composer.text:
                 self.composer.give_back(line)
             raise
         self.app.spawn("catalogue", self.app.catalogue.refresh(), quiet=True)
@@ -219,6 +219,11 @@ class Pane:
             self.transcript.note(f"{word} by {by}.", kind)
         elif isinstance(event, events.DraftChanged):
             self.composer.draft_changed()
+        elif isinstance(event, events.ContextChanged):
+            if (
+                use := event.context.get(self.agent)
+            ) and use.model != self.model:  # It was changed elsewhere.
+                self.app.spawn("catalogue", self.app.catalogue.refresh(), quiet=True)
         elif isinstance(event, events.Snapshot):
             self.composer.save()  # A daemon that was killed has lost the latest draft.
         if isinstance(event, events.Purged) or state.conversation.deleted > self._deleted:

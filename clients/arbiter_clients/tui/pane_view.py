@@ -52,8 +52,8 @@ def _draw_header(sheet: Sheet, row: Area, pane: Pane, state: Snapshot, line: str
     conversation = state.conversation
     style, full = fullness(state.context.get(pane.agent))
     room = row.width - min(_TITLE_CELLS, cells.width_of(conversation.title)) - len(str(conversation.id)) - 9
-    short, share = pane.model.rpartition("/")[2], full.partition(" ")[0]
-    for model, used in ((pane.model, full), (short, full), (short, share), ("", share)):
+    short, share = pane.model.rpartition("/")[2], full.partition(" of ")[0]
+    for model, used in ((pane.model, full), (short, full), (short, share), ("", share), ("", "")):
         facts = [fact for fact in (("dim", pane.agent), ("dim", model), (style, used)) if fact[1]]
         right = [span for fact in facts for span in (("dim", " · "), fact)][1:]
         if cells.width_of(cells.text_of(right)) <= room:

@@ -18,8 +18,7 @@ _KEYS = """\
 # Keys
 
 `F1` or `/help` shows these in the terminal client. Keys with a space between them are pressed one after the other.
-`Shift-Enter`, `Ctrl-j` and `Ctrl-Backspace` need a terminal that reports extended keys; in tmux,
-`set -s extended-keys on`.
+`Shift-Enter` and `Ctrl-Backspace` need a terminal that reports extended keys.
 
 ## Rebinding
 

@@ -2,13 +2,16 @@ import contextlib
 
 import pytest
 
+from arbiter_clients.tui import router
 from tests.support.tui import Tui
+from tests.support.waiting import PATIENCE
 
 
 @pytest.fixture
 async def attach(home, monkeypatch, caplog):
     """Opens in-process clients in the workspace. None of them may meet a fault."""
     monkeypatch.chdir(home.work)
+    monkeypatch.setattr(router, "_HOLD_SECONDS", PATIENCE)  # However busy the machine, keys wait their turn.
     async with contextlib.AsyncExitStack() as stack:
 
         def open_one(*arguments, **options):

@@ -17,7 +17,7 @@ EDITS = [
     ("Home Alt-d Ctrl-k X Ctrl-y", "one two\nXthree four"),
     ("Ctrl-t", "one two\nthree foru"),
     ("Ctrl-u Ctrl-_", "one two\nthree four"),
-    ("Alt-Enter Shift-Enter Ctrl-j", "one two\nthree four\n\n\n"),
+    ("Alt-Enter Shift-Enter", "one two\nthree four\n\n"),
     ("Ctrl-c Ctrl-p Ctrl-p Ctrl-n", "beta"),
     ("Ctrl-c a l Ctrl-r", "alpha"),
     ("Ctrl-c / c h a Tab Tab Tab Tab Shift-Tab Esc", "/chat delete "),

@@ -1,8 +1,11 @@
 import asyncio
+import json
 import tomllib
 
+from arbiter_clients import versions
 from arbiterd.store import meta
 from tests.support import seeding
+from tests.support.waiting import eventually
 
 
 async def test_the_first_run_offers_a_model_and_enter_takes_the_embedded_one(attach, home):
@@ -27,7 +30,17 @@ async def test_notices_show_once_and_an_idle_client_does_not_paint(home, attach)
     await second.turn("hello")
     await second.sees("Scripted Title")
     assert "converted" not in second.screen
-    await asyncio.sleep(0.4)
-    frames = second.frames
-    await asyncio.sleep(0.3)
-    assert second.frames == frames
+    await eventually(lambda: second.app._next_frame.when() - asyncio.get_running_loop().time() > 50)
+
+
+async def test_an_older_daemon_is_named_and_a_folders_history_is_offered_once(attach, home, monkeypatch):
+    monkeypatch.setattr(versions, "__version__", "999.0.0")
+    said = [{"role": "user", "content": "From before"}, {"role": "assistant", "content": "Yes."}]
+    (home.work / ".conversation_history.json").write_text(json.dumps({"session": said}))
+    tui = await attach()
+    await tui.sees("older than this client", ".conversation_history.json")
+    await tui.press("y")
+    await tui.sees("From before")
+    again = await attach()
+    await again.press("y")
+    assert again.pane.composer.text == "y"

@@ -2,6 +2,7 @@
 
 import os
 
+from arbiter_clients.cli import typed
 from arbiter_clients.client import Client
 from arbiter_clients.commands.surface import Surface
 from arbiter_clients.commands.table import Usage, an_id, command, split
@@ -22,7 +23,7 @@ def named(conversation: Conversation) -> str:
 def local_folder(client: Client) -> str | None:
     """This process's folder, if it still exists and is on the daemon's machine."""
     try:
-        return os.getcwd() if client.target.local else None
+        return typed(os.getcwd()) if client.target.local else None
     except FileNotFoundError:
         return None
 
