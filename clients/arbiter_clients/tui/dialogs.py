@@ -160,6 +160,7 @@ class Picker(ListDialog[int]):
         self._options = options
         self._matches = list(range(len(options)))
         self._tall = any("\n" in each for each in options)
+        self._foot_rows = 3 * any("\t" in each for each in options)
         self._column = min(34, max((each.find("\t") for each in options), default=0) + 2)
         self._width = max([len(title) + 2, 40, *(len(each) + self._column for each in options)])
 
@@ -173,11 +174,15 @@ class Picker(ListDialog[int]):
     def draw(self, sheet: Sheet) -> None:
         assert self.field
         each = 3 if self._tall else 1
-        height = min(len(self._options) * each + 2, max(8, sheet.rows() - 6))
+        height = min(len(self._options) * each + 2 + self._foot_rows, max(8, sheet.rows() - 6))
         place = f" {self.index + 1} of {self.count} " if self.count else " No match "
         inner = self.frame(sheet, min(self._width, 110, max(56, sheet.cols() - 12)), height, place)
         self.field.draw(sheet, inner.row(0), True, "Type to filter")
-        for index, area in self.rows(sheet, inner.inset(top=2), each):
+        body, foot = inner.inset(top=2).take_bottom(self._foot_rows * (inner.height > 10))
+        if self.count:  # A description is often too long for its row.
+            about = self._options[self._matches[self.index]].partition("\t")[2]
+            sheet.lines(foot.inset(left=1, top=1), cells.wrap([("", about)], foot.width - 1))
+        for index, area in self.rows(sheet, body, each):
             head, _, detail = self._options[self._matches[index]].partition("\n")
             sheet.write(area.row(0), *self._columns(head), over=self.look(index))
             sheet.lines(area.inset(left=2, top=1), self._detail(detail, area.width - 2))

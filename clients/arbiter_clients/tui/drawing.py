@@ -127,8 +127,10 @@ class Sheet(urwid.Canvas):
             self.put(area, [_line(area.width, left, tuple(right), fill, over)])
 
     def lines(self, area: Area, lines: Sequence[Sequence[Span]]) -> None:
+        """Wrapping leaves a row's last space hanging past the edge, which is no reason for an ellipsis."""
         for index, line in enumerate(lines[: area.height]):
-            self.write(area.row(index), *line)
+            end = len(cells.text_of(list(line)).rstrip(" "))
+            self.write(area.row(index), *cells.cut(list(line), 0, end))
 
     def across(self, row: Area, style: str, *left: Span, right: Sequence[Span] = ()) -> None:
         """A horizontal line with words set in it."""

@@ -85,7 +85,7 @@ def _waiting(pane: Pane, state: Snapshot, width: int) -> list[Row]:
     if conversation.deleted:
         problems.append(("warning", f"In the trash. /chat restore {conversation.id} brings it back."))
     if pane.workspace_gone:
-        offer = "/workspace . uses this terminal's folder, or give another path."
+        offer = "To use this terminal's folder, type: /workspace ."
         problems.append(("warning", f"The workspace {conversation.cwd} is gone. {offer}"))
     rows = [row for problem in problems for row in cells.wrap([problem], width)]
     for each in state.queue[:_QUEUE_ROWS]:

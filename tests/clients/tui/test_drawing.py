@@ -7,9 +7,9 @@ from hypothesis import strategies as st
 
 from arbiter_clients.tui import tiling
 from arbiter_clients.tui.display import Pastes
-from arbiter_clients.tui.drawing import Area
+from arbiter_clients.tui.drawing import Area, Sheet
 from arbiter_clients.tui.keys import BINDINGS
-from arbiter_clients.tui.transcript.cells import width_of
+from arbiter_clients.tui.transcript.cells import width_of, wrap
 from arbiter_protocol.methods.conversations import Create
 from arbiter_protocol.methods.folders import CreateFolder
 from tests.support.script import Say, call
@@ -95,3 +95,10 @@ def test_pastes_are_lifted_out_however_their_bytes_are_split(cuts):
     chunks = [body[start:end] for start, end in pairwise(places)]
     assert b"".join(map(pastes.sift, [b"x\x1b[200~", *chunks])) == b"x\x1b[201~y\x1b[201~"
     assert [each.text for each in pastes.whole] == ["a\nb\nc\nd\x1b[A 日本", ""]
+
+
+@given(st.lists(st.text("ab日", min_size=1, max_size=9), max_size=20), st.integers(2, 20))
+def test_wrapped_text_is_drawn_whole(words, width):
+    sheet, rows = Sheet(width, 200), wrap([("", " ".join(words))], width)
+    sheet.lines(sheet.area, rows)
+    assert b"".join(sheet.text).decode().replace(" ", "") == "".join(words)
