@@ -8,6 +8,7 @@ from arbiter_protocol.errors import ArbiterError, Code
 from arbiter_protocol.methods.conversations import Delete, Restore, Update
 from arbiter_protocol.methods.daemon import Stop
 from arbiter_protocol.methods.turns import Cancel, Continue, Edit, GetTurn
+from arbiterd.agents.titles import as_title
 from tests.support.chat import Chat
 from tests.support.script import Fail, Say
 from tests.support.waiting import eventually
@@ -197,3 +198,8 @@ async def test_the_trash_stops_a_turn_and_refuses_input_until_restored(chat, mod
     assert refusal.value.code == Code.CONFLICT
     await chat.call(Restore)
     assert (await chat.turn("yes")).state == "complete"
+
+
+@pytest.mark.parametrize("answer", ["", "word " * 11, 'Hi," User: Hello. How can I help?', "a\x1b[31mb"])
+def test_an_answer_that_is_no_title_is_not_used(answer):
+    assert as_title(answer) is None

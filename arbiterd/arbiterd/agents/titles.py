@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import re
 
 from arbiter_protocol.errors import ArbiterError
 from arbiterd.agents.seat import Seat, reach
@@ -32,7 +33,11 @@ async def suggest_title(seat: Seat) -> str | None:
     except (ArbiterError, TimeoutError) as error:
         log.info("No title from the model: %s", error)
         return None
-    line = reply.text.strip().partition("\n")[0].strip("#* ").removeprefix("Title:")
+    return None if reply.cut_short else as_title(reply.text)
+
+
+def as_title(answer: str) -> str | None:
+    line = answer.strip().partition("\n")[0].strip("#* ").removeprefix("Title:")
     title = " ".join(line.split()).strip("\"'“”‘’*`. ")
     usable = title.isprintable() and len(title) <= _MOST_CHARS and len(title.split()) <= _MOST_WORDS
-    return title if title and usable and not reply.cut_short else None
+    return title if title and usable and not re.search("(User|Assistant):", title) else None
