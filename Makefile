@@ -18,6 +18,7 @@ lint: .venv/.dev
 
 docs: .venv/.dev
 	$(BIN)/python -m arbiter_protocol.reference .
+	$(BIN)/python -m arbiter_clients.tui.reference .
 
 torture: .venv/.dev
 	$(BIN)/pytest -q -s -m torture --timeout 7200
