@@ -33,6 +33,17 @@ def transcript(items: Sequence[Item]) -> str:
     return "\n\n".join(lines)
 
 
+def _ask(summary: str, piece: str, words: int) -> str:
+    """A small model keeps what it read last and, unless given its first words, carries the transcript on."""
+    task = "Summarise the transcript: first the user's goal, then what they asked and learned."
+    if summary:
+        task = (
+            f"<summary_so_far>\n{summary}\n</summary_so_far>\n\nWrite the summary so far again, "
+            "and add what the user asked and learned in the transcript, and what was done."
+        )
+    return f'<transcript>\n{piece}\n</transcript>\n\n{task} Use at most {words} words, and begin with "The user".'
+
+
 class Summariser:
     """`window` is the summarising model's; `room` is the most tokens that the summary may take."""
 
@@ -62,10 +73,8 @@ class Summariser:
         return summary
 
     async def _extend(self, summary: str, piece: str, replaced: int) -> str:
-        earlier = f"<summary_so_far>\n{summary}\n</summary_so_far>\n\n" if summary else ""
         for attempt in range(_TRIES):
-            words = max(20, self._room // 2 >> attempt)
-            ask = f"{earlier}<transcript>\n{piece}\n</transcript>\n\nSummarise the above in at most {words} words."
+            ask = _ask(summary, piece, words=max(20, self._room // 2 >> attempt))
             reply = await self._model.reply(
                 Request(_INSTRUCTIONS, [Prompt(ask)], max_tokens=self._most_tokens), Sink()
             )
@@ -81,6 +90,8 @@ class Summariser:
             return "empty"
         if len(reply.text.encode()) > max(1000, min(replaced, 2 * self._room * self._bytes_per_token)):
             return "too long to be of use"
+        if reply.text.lstrip().startswith(("User:", "Assistant:", "<transcript>")):
+            return "a copy of the transcript"
         return None
 
     def _count(self, usage: Usage | None) -> None:

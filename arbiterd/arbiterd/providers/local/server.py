@@ -11,6 +11,7 @@ from typing import Any
 
 import xllamacpp
 
+from arbiterd.providers.local import FALLBACK_MODEL
 from arbiterd.providers.local.reports import Order, Ready
 
 _MEMORY_FOR_TWO_SLOTS = 12 * 2**30  # Each slot holds a whole window: 2.4 GB for the default model.
@@ -31,6 +32,9 @@ def serving(path: Path, order: Order) -> Iterator[Ready]:
     params.verbosity = 1  # Errors only.
     if settings.threads:
         params.cpuparams.n_threads = params.cpuparams_batch.n_threads = settings.threads
+    if f"local/{order.name}" == FALLBACK_MODEL:  # Left alone, it repeats itself until its window is full.
+        params.sampling.temp, params.sampling.dry_multiplier = 0.3, 0.8
+        params.sampling.dry_allowed_length, params.sampling.dry_penalty_last_n = 4, 512
     server = xllamacpp.Server(params)
     props = _props(order.socket)
     caps = props["chat_template_caps"]
