@@ -1,5 +1,6 @@
 """Where keys are found: the sender's environment, the daemon's, then the files in the home."""
 
+import contextlib
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -52,6 +53,14 @@ class Keys:
             raise ArbiterError(Code.SETTINGS, problem)
         return found
 
+    def all_stored(self) -> set[str]:
+        """The keys in the home's files, but for those in a file that cannot be read."""
+        keys: set[str] = set()
+        with contextlib.suppress(ArbiterError):
+            keys.update(_first_line(self._home / name) for name in _ORIGINAL_FILES.values())
+            keys.update(key.strip() for key in self._read().values())
+        return keys
+
     def store(self, provider: str, key: str | None) -> None:
         """None removes it. Blocks on the disk."""
         keys = {name: each for name, each in (self._read() | {provider: key}).items() if each}
@@ -62,7 +71,7 @@ class Keys:
             return key, str(self.path)
         if name := _ORIGINAL_FILES.get(provider):
             path = self._home / name
-            if key := _text(path).partition("\n")[0].strip():
+            if key := _first_line(path):
                 return key, str(path)
         return None
 
@@ -74,6 +83,10 @@ class Keys:
                 f'{self.path} is not of the form {{"PROVIDER": "KEY"}}. Correct it, or delete it and log in.'
             )
             raise ArbiterError(Code.SETTINGS, problem) from None
+
+
+def _first_line(path: Path) -> str:
+    return _text(path).partition("\n")[0].strip()
 
 
 def _text(path: Path) -> str:

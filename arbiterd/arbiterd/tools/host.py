@@ -19,7 +19,8 @@ _SECRET_NAME = (
     r"(?i)(?!GIT_CONFIG_KEY_\d+$|SSH_AUTH_SOCK$)"
     r".*((KEY|TOKEN|SECRET|PASSWORD|PASSWD|PASSPHRASE|CREDENTIAL|COOKIE)S?|(^|_)(AUTH|PASS|PAT|DSN)|_PWD)\d*(_|$)"
 )
-_SECRET_VALUE = r"^(sk-|gh[pousr]_|github_pat_|glpat-|xox[a-z]-|hf_|atr_|AKIA|AIza)[\w-]{12}|PRIVATE KEY-|://[^/@\s:]*:[^/@\s]+@"
+_SECRET_VALUE = r"^(sk-|gh[pousr]_|github_pat_|glpat-|xox[a-z]-|hf_|AKIA|AIza)[\w-]{12}|PRIVATE KEY-|://[^/@\s:]*:[^/@\s]+@"
+_TOKEN = r"atr_[0-9a-f]{32}"
 _OFTEN_LINKED = ("config.toml", "mcp.json", "agents", "credentials.json", "openrouter_api_key")
 _SHORTEST_KEY = 8  # A stand-in such as "none" is also the value of innocent variables.
 
@@ -40,14 +41,14 @@ class Host:
         return tuple(map(os.path.realpath, own))
 
     def without_keys(self, sender: Mapping[str, str] | None) -> dict[str, str]:
-        """The sender's environment, or the daemon's, less the providers' keys under any name."""
+        """The sender's environment, or the daemon's, less the providers' keys and HTTP tokens under any name."""
         source, names = os.environ if sender is None else sender, self.models.key_variables()
-        keys = {each.get(name, "") for name in names for each in (source, os.environ)}
-        keys = {key for key in keys if len(key) >= _SHORTEST_KEY}
+        keys = {each.get(name, "").strip() for name in names for each in (source, os.environ)}
+        keys = {key for key in keys | self.models.keys.all_stored() if len(key) >= _SHORTEST_KEY}
         return {
             name: value
             for name, value in source.items()
-            if name not in names and not any(key in value for key in keys)
+            if name not in names and not any(key in value for key in keys) and not re.search(_TOKEN, value)
         }
 
     def environment(self, sender: Mapping[str, str] | None) -> dict[str, str]:

@@ -12,6 +12,8 @@ from arbiterd.settings.documents import fields, read_object
 from arbiterd.tools.host import Host
 
 _TYPES = ("stdio", "http", "streamablehttp")
+_VARIABLE = r"\$\{(?:env:)?(\w+)(?::-([^}]*))?\}"
+_SHORTEST_SECRET = 6
 
 
 def read(path: str) -> dict[str, McpServer | str]:
@@ -42,6 +44,15 @@ def _as_text(value: Any) -> Any:
     return msgspec.json.encode(value).decode() if isinstance(value, int | float) else value
 
 
+def filled_in(server: McpServer, sender: Mapping[str, str] | None) -> dict[str, str]:
+    """The name of each value that `launch` takes from the environment, longest value first."""
+    source = os.environ if sender is None else sender
+    names = {source.get(name, "").strip(): name for name, _ in re.findall(_VARIABLE, repr(server))}
+    return {
+        each: names[each] for each in sorted(names, key=len, reverse=True) if len(each) >= _SHORTEST_SECRET
+    }
+
+
 def launch(server: McpServer, host: Host, sender: Mapping[str, str] | None, cwd: str) -> McpServer:
     """The server with its variables filled in and its whole environment. Raises ValueError."""
     if re.sub("[-_]", "", server.type or "stdio").lower() not in _TYPES:
@@ -53,12 +64,12 @@ def launch(server: McpServer, host: Host, sender: Mapping[str, str] | None, cwd:
     def lookup(match: re.Match[str]) -> str:
         if (value := variables.get(match[1]) or match[2]) is None:
             raise ValueError(
-                f"{match[0]} is not set, or holds a model provider's key, which no tool is given."
+                f"{match[0]} is not set, or holds a provider's key or an Arbiter token, which no tool is given."
             )
         return value
 
     def fill(text: str) -> str:
-        return re.sub(r"\$\{(?:env:)?(\w+)(?::-([^}]*))?\}", lookup, text)
+        return re.sub(_VARIABLE, lookup, text)
 
     if server.url:
         headers = {name: fill(value) for name, value in server.headers.items()}

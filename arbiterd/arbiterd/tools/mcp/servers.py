@@ -43,6 +43,13 @@ class _Server:
     error: str | None = None
     retry_at: float = 0
     told: set[int] = field(default_factory=set)  # The conversations that know of the error.
+    filled_in: dict[str, str] = field(default_factory=dict)
+
+    def without_values(self, error: str) -> str:
+        """An error is stored, and may repeat an address, a header or an argument with a secret in it."""
+        for value, name in self.filled_in.items():
+            error = error.replace(value, f"${{{name}}}")
+        return error
 
 
 class Servers:
@@ -119,12 +126,14 @@ class Servers:
         try:
             if isinstance(server.definition, str):
                 raise ValueError(server.definition)
+            if not server.launched:
+                server.filled_in = definitions.filled_in(server.definition, sender)
             launched = server.launched or definitions.launch(server.definition, self._host, sender, cwd)
             report = await self._link.ask(Order(0, "list", server.key, launched))
             if report.tools is None:
                 raise ValueError(report.text)
         except ValueError as error:
-            server.launched, server.tools, server.error = None, [], str(error)
+            server.launched, server.tools, server.error = None, [], server.without_values(str(error))
             server.retry_at = time.monotonic() + _RETRY_SECONDS
         else:
             server.launched, server.error = launched, None
@@ -152,7 +161,9 @@ class Servers:
                 raise ToolError(f"No answer within {seconds:g} s. The call may have taken effect.") from None
             if report.tools is not None:
                 self._learn(server, report.tools)
-            return Outcome(report.text, report.failed)
+            return Outcome(
+                server.without_values(report.text) if report.failed else report.text, report.failed
+            )
 
         def covers(rule: str, pattern: str) -> bool:
             return (rule, pattern) in ((name.lower(), ""), ("mcp", ""), ("mcp", server.name))
