@@ -1,5 +1,4 @@
 import os
-import shutil
 import socket
 import subprocess
 import sys
@@ -36,7 +35,9 @@ async def test_a_command_streams_reports_and_leaves_nothing_running(use, chat, h
 
     seconds = long_sleep()
     assert (await use("shell", command=f"sleep {seconds} & echo started")).text == "started\n"
-    result = await use("shell", command=f"trap '' TERM; echo so far; sleep {seconds}", timeout=0.5)
+    result = await use(
+        "shell", command=f"trap '' TERM; echo so far; timeout 700 sleep {seconds}; :", timeout=0.5
+    )
     assert result.text.endswith("[Stopped at the time limit of 0.5 s.]")
     await eventually(lambda: not running(seconds))
 
@@ -51,10 +52,10 @@ async def test_a_command_streams_reports_and_leaves_nothing_running(use, chat, h
 @pytest.mark.parametrize("ending", ["cancel", "kill"])
 async def test_an_interrupted_command_dies_is_answered_and_never_reruns(chat, home, model, connect, ending):
     seconds = long_sleep()
-    first = f"echo ran >> log; sleep {seconds} & sleep {seconds}"
+    first = f"echo ran >> log; sleep {seconds} & (setsid sleep {seconds} &); set -m; sleep {seconds}; :"
     model.script(Say(calls=[("shell", {"command": first}), ("shell", {"command": "echo second >> log"})]))
     await chat.send("go", allow=["shell"])
-    await eventually(lambda: len(running(seconds)) == 2)
+    await eventually(lambda: len(running(seconds)) == 3)
     if ending == "cancel":
         await chat.call(Cancel)
     else:
@@ -98,7 +99,7 @@ async def test_a_tool_gets_the_senders_environment_less_its_secrets(home, model,
     text = (await use("shell", command="greet; unset UNSEEN; env")).text
     assert ("hello from b" in text, "MY_TOKEN=mine" in text) == (True, True)
     assert [each for each in ("open-sesame", "hush", "from-a") if each in text] == []
-    assert f"PATH, from the client, is {programs}:" in (await use("shell", command="no-such-program")).text
+    assert "PATH is that of the client" in (await use("shell", command="no-such-program")).text
     home.stop()
     assert b"never-stored" not in (home.path / "tenants.db").read_bytes()
 
@@ -160,28 +161,6 @@ async def test_the_sandbox_hides_a_home_and_sockets_inside_the_workspace(use, ch
     assert (await use("shell", command="mv home elsewhere || touch home/mcp.json")).status == "failed"
     assert "private to Arbiter" in (await use("shell", command="true", read=["home"])).text
     assert (home.path / "config.toml").exists()
-
-
-@needs_bubblewrap
-@pytest.mark.skipif(not shutil.which("git"), reason="git is not installed")
-async def test_git_commits_in_the_sandbox_but_its_hooks_stay_as_they_are(use, chat, home):
-    git = "git -c user.name=T -c user.email=t@example.com"
-    subprocess.run(
-        f"git init -q && {git} commit -q --allow-empty -m one", shell=True, cwd=home.work, check=True
-    )
-    (home.work / ".env").write_text("PIN=1")
-    result = await use(
-        "shell", command=f"touch a && git add a && {git} commit -qm two && git log --format=%s"
-    )
-    assert result.text == "two\none\n"
-    meddle = "touch .git/hooks/pre-commit || git config a.b c || mv .git old"
-    assert (await use("shell", command=meddle)).status == "failed"
-    assert (await use("shell", command="git config a.b c", write=[".git"])).status == "complete"
-    assert await use.asks("write", path=".git/hooks/pre-commit", content="x", allow=["write", "write:*"])
-
-    subprocess.run(["git", "worktree", "add", "-q", "../linked"], cwd=home.work, check=True)
-    await chat.call(Update, cwd=str(home.work.parent / "linked"))
-    assert (await use("shell", command="git log --format=%s")).text == "two\none\n"
 
 
 @needs_bubblewrap

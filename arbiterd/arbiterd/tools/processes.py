@@ -10,12 +10,14 @@ import sys
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from typing import IO
 
-from arbiter_protocol.limits import MIB
+from arbiter_protocol.limits import LIVE_OUTPUT_CHARS, MIB
 from arbiter_protocol.tasks import Tasks
 
 KEPT_CHARS = 4 * MIB
 OUTPUT_BYTES = 256 * MIB
+_READ_BYTES = 64 * 1024
 _PACE_SECONDS = 0.03
 _DRAIN_SECONDS = 1.0
 
@@ -67,17 +69,44 @@ class _Output:
         return "".join([*self._head, gap, *self._tail])
 
 
+class _Paced:
+    """Shows text at once, and what follows within a moment as one piece, of which only the end is of use."""
+
+    def __init__(self, show: Callable[[str], None]) -> None:
+        self._show = show
+        self._waiting = ""
+        self._timer: asyncio.TimerHandle | None = None
+
+    def add(self, text: str) -> None:
+        self._waiting = (self._waiting + text)[-LIVE_OUTPUT_CHARS:]
+        if not self._timer:
+            self._flush()
+
+    def close(self) -> None:
+        """What still waits is in the result."""
+        if self._timer:
+            self._timer.cancel()
+
+    def _flush(self) -> None:
+        text, self._waiting, self._timer = self._waiting, "", None
+        if text:
+            self._show(text)
+            self._timer = asyncio.get_running_loop().call_later(_PACE_SECONDS, self._flush)
+
+
 async def run(
     command: Sequence[str],
     cwd: str,
     environment: Mapping[str, str],
     seconds: float,
     show: Callable[[str], None] = lambda text: None,
+    inherited: Sequence[IO[bytes]] = (),
 ) -> Ended:
     loop, output, tasks = asyncio.get_running_loop(), _Output(), Tasks()
     async with contextlib.AsyncExitStack() as stack:
         (lifeline, held), (source, sink) = os.pipe(), os.pipe()
         stack.callback(os.close, held)
+        stack.callback((paced := _Paced(show)).close)
         pipe = stack.enter_context(open(source, "rb", buffering=0))  # noqa: SIM115
         try:
             process = await asyncio.create_subprocess_exec(
@@ -88,26 +117,25 @@ async def run(
                 cwd=cwd,
                 env=environment,
                 start_new_session=True,
+                pass_fds=[each.fileno() for each in inherited],
             )
         finally:
             os.close(lifeline)
             os.close(sink)
         stack.push_async_callback(tasks.close)
         stack.push_async_callback(_end, process)
-        reader = asyncio.StreamReader(MIB)
+        reader = asyncio.StreamReader(_READ_BYTES)
         transport, _ = await loop.connect_read_pipe(lambda: asyncio.StreamReaderProtocol(reader), pipe)
         stack.callback(transport.close)
         exited = tasks.spawn("wait for a command", process.wait())
 
         async def relay() -> None:
             while output.size <= OUTPUT_BYTES:
-                data = await reader.read(2 * MIB)
-                if text := output.add(data):
-                    show(text)
+                data = await reader.read(_READ_BYTES)
+                paced.add(output.add(data))
                 if not data:
                     await asyncio.wait([exited])
                     return
-                await asyncio.wait([exited], timeout=_PACE_SECONDS)  # What comes meanwhile is shown as one.
 
         relaying = tasks.spawn("relay output", relay())
         done, _ = await asyncio.wait([exited, relaying], timeout=seconds, return_when=asyncio.FIRST_COMPLETED)
@@ -115,9 +143,8 @@ async def run(
         if output.size > OUTPUT_BYTES:
             stopped = f"Stopped after {OUTPUT_BYTES // MIB} MiB of output."
         code = await _end(process, even_if_exited=True)
-        await asyncio.wait(
-            [relaying], timeout=_DRAIN_SECONDS
-        )  # A process that left the group may hold the pipe.
+        # A process that left the group may hold the pipe.
+        await asyncio.wait([relaying], timeout=_DRAIN_SECONDS)
         return Ended(str(output), code, stopped)
 
 

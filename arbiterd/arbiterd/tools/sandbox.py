@@ -1,23 +1,30 @@
 """The bubblewrap sandbox. All of this blocks: use a thread.
 
-It starts empty. The system, toolchains and the repository around the workspace are added read-only, and the
-workspace writable. Then the daemon's files, sockets and likely secrets in what was added are covered over.
+It starts empty. The system, toolchains and the checkout around the workspace are added read-only, and the
+workspace and its git history writable. Then the daemon's files, sockets and likely secrets in what was added
+are covered over.
 """
 
 import contextlib
 import os
 import shutil
 import subprocess
+import tempfile
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
+from typing import IO
 
+from arbiterd.tools import disk
 from arbiterd.tools.base import ToolError
+from arbiterd.tools.checkout import Checkout
 from arbiterd.tools.host import own_code
 from arbiterd.tools.secrets import is_secret, is_secret_entry, within
 
 MOST_COVERS = 2000  # bubblewrap takes 9,000 arguments.
+_MOST_STAND_INS = 200  # Each is an open file.
+_GIT_SECONDS = 10
 
 _Mounts = dict[str, list[str]]  # The arguments that go before each path.
 _ISOLATE = ("--unshare-all", "--die-with-parent", "--new-session", "--cap-drop", "ALL")
@@ -48,20 +55,7 @@ def find_bubblewrap() -> tuple[str | None, str]:
     )
     if (program := shutil.which("bwrap", path=os.pathsep.join(folders))) is None:
         return None, "bubblewrap is not installed"
-    trial = (
-        program,
-        *_ISOLATE,
-        "--ro-bind",
-        "/",
-        "/",
-        "--proc",
-        "/proc",
-        "--dev",
-        "/dev",
-        "/bin/sh",
-        "-c",
-        ":",
-    )
+    trial = (program, *_ISOLATE, *"--ro-bind / / --proc /proc --dev /dev /bin/sh -c :".split())  # noqa: SIM905
     tried = subprocess.run(trial, env={}, stdin=subprocess.DEVNULL, capture_output=True, text=True)
     if tried.returncode:
         return None, f"bubblewrap does not work here ({tried.stderr.strip()})"
@@ -70,7 +64,10 @@ def find_bubblewrap() -> tuple[str | None, str]:
 
 @dataclass(frozen=True)
 class Sandbox:
-    """`read` and `write` were approved for this command; `shared` is from the settings."""
+    """`read` and `write` were approved for this command; `shared` is from the settings.
+
+    `arguments` refers to `files`, which bubblewrap must inherit, and which the caller then closes.
+    """
 
     workspace: str
     hidden: Sequence[str]
@@ -79,15 +76,18 @@ class Sandbox:
     read: Sequence[str] = ()
     write: Sequence[str] = ()
     network: bool = False
+    files: list[IO[bytes]] = field(default_factory=list)
 
     def arguments(self) -> list[str]:
         home = os.path.realpath(self._given_home)
-        writable = _outermost([self.workspace, *self.write])
-        projects = [*_repository(self.workspace, home), *self.read]
+        checkout = Checkout.around(self.workspace, home)
+        history = [checkout.store] if checkout and os.path.isdir(checkout.store) else []
+        writable = _outermost([self.workspace, *history, *self.write])
+        projects = [checkout.top, *self.read] if checkout else [*self.read]
         mounts, visible = self._open(home, writable, projects)
 
         own = [each for each in self.hidden if os.path.exists(each) and _under(each, visible)]
-        guarded = self._guarded(writable)
+        guarded = self._guarded(writable, checkout)
         for folder in (str(parent) for each in (*own, *guarded) for parent in Path(each).parents):
             # A mount point cannot be renamed, which would carry off what it holds.
             if _under(folder, writable) and not _under(folder, guarded):
@@ -105,10 +105,43 @@ class Sandbox:
         mounts = {path: how for path, how in mounts.items() if not _under(path, folders)}
         mounts |= {each: ["--ro-bind", "/dev/null"] for each in covered}
         mounts |= {each: ["--tmpfs"] for each in folders}
+        sealed = folders + ["/"] * ("/" not in writable)
+        if checkout and (inside := [each for each in covered if within(each, checkout.top)]):
+            self._keep_git_working(checkout, inside, mounts, sealed)
+        return [*self._steps(mounts, sealed), *["--share-net"] * self.network]
 
+    def _steps(self, mounts: _Mounts, sealed: list[str]) -> list[str]:
         steps = [word for path in sorted(mounts) for word in (*mounts[path], path)]
-        sealed = [word for path in folders + ["/"] * ("/" not in writable) for word in ("--remount-ro", path)]
-        return [*_ISOLATE, *["--share-net"] * self.network, *steps, *sealed, "--chdir", self.workspace]
+        seals = [word for path in sealed for word in ("--remount-ro", path)]
+        return [*_ISOLATE, *steps, *seals, "--chdir", self.workspace]
+
+    def _keep_git_working(
+        self, checkout: Checkout, covered: list[str], mounts: _Mounts, sealed: list[str]
+    ) -> None:
+        """Git takes a covered file for a damaged or deleted one, so it must see none.
+
+        What it tracks is shown as it is in the index, where a command could read it anyway. The rest is ignored.
+        """
+
+        def run(command: Sequence[str], stdin: bytes) -> bytes:
+            # The repository may be an agent's work, so git is asked with the secrets covered, and cannot write.
+            steps = ["--ro-bind" if word == "--bind" else word for word in self._steps(mounts, sealed)]
+            return subprocess.run(
+                [str(find_bubblewrap()[0]), *steps, "--", *command],
+                input=stdin,
+                env={"PATH": self.environment["PATH"], "HOME": self.environment["HOME"]},
+                capture_output=True,
+                timeout=_GIT_SECONDS,
+            ).stdout
+
+        stand_ins = checkout.excluding(covered) | checkout.staged(covered, run)
+        for path, data in stand_ins.items():
+            if path in covered and not _under(path, self.hidden) and _holds(path, data):
+                del mounts[path]
+            elif len(self.files) < _MOST_STAND_INS:
+                self.files.append(file := tempfile.TemporaryFile(buffering=0))  # noqa: SIM115
+                os.pwrite(file.fileno(), data, 0)
+                mounts[path] = ["--ro-bind-data", str(file.fileno())]
 
     @property
     def _given_home(self) -> str:
@@ -132,10 +165,9 @@ class Sandbox:
         mounts |= {each: ["--dev-bind" if within(each, "/dev") else "--bind", each] for each in writable}
         return mounts | {"/proc": ["--proc"], "/dev": ["--dev"]}, [*readable, *writable]
 
-    def _guarded(self, writable: list[str]) -> list[str]:
+    def _guarded(self, writable: list[str], checkout: Checkout | None) -> list[str]:
         """What git or Arbiter would run, outside the sandbox. It stays read-only unless it was asked for."""
-        git = f"{self.workspace}/.git"
-        controls = [git] if os.path.isfile(git) else [f"{git}/config", f"{git}/hooks"]
+        controls = checkout.controls() if checkout else ()
         asked = [each for each in self.write if not within(self.workspace, each)]
         return [
             each
@@ -218,16 +250,7 @@ def _all_but(folder: str, granted: Sequence[str]) -> Iterator[str]:
             yield from _all_but(entry.path, granted)
 
 
-def _repository(workspace: str, home: str) -> list[str]:
-    """The checkout that holds the workspace and, if that is a linked worktree, its repository."""
-    above = (each for each in (Path(workspace), *Path(workspace).parents) if not within(home, str(each)))
-    if (top := next((each for each in above if os.path.exists(each / ".git")), None)) is None:
-        return []
-    with contextlib.suppress(OSError, ValueError):
-        if (top / ".git").is_file():
-            private = (top / (top / ".git").read_text().removeprefix("gitdir:").strip()).resolve()
-            # An agent can write a `.git` file that points anywhere, so the repository has to point back.
-            points_back = (private / (private / "gitdir").read_text().strip()).resolve() == top / ".git"
-            if points_back and private.parent.name == "worktrees" and not private.is_relative_to(top):
-                return [str(top), str(private.parents[1])]
-    return [str(top)]
+def _holds(path: str, data: bytes) -> bool:
+    with contextlib.suppress(OSError):
+        return (version := disk.load(path)) is not None and version.data == data
+    return False

@@ -1,17 +1,20 @@
 """The shell tool."""
 
 import asyncio
+import contextlib
 import os
 import re
 import shlex
 import shutil
 from collections.abc import Callable
+from typing import IO
 
 from msgspec import Struct
 
 from arbiterd.tools import processes
 from arbiterd.tools.base import Action, Ask, Outcome, Scope, ToolError, tool
 from arbiterd.tools.places import Place, expanded, locate, workspace
+from arbiterd.tools.strays import Strays
 
 COMMAND_BYTES = 120_000  # Linux passes at most 128 KiB in one argument.
 LONGEST_SECONDS = 86_400
@@ -20,6 +23,10 @@ ANY_ARGUMENTS = " ..."
 _QUIET = {"TERM": "dumb", "PAGER": "cat", "GIT_TERMINAL_PROMPT": "0"}
 _BLOCKED = (
     r"(?i)read-only file|permission denied|no such file|unreachable|resolve|resolution|connect|resource busy"
+)
+_PATH_HINTS = (
+    "PATH is that of the client that sent the message.",
+    "PATH is the daemon's, as no client sent one. Give the program's whole path, or set PATH for the daemon.",
 )
 _HINT = "It ran in a sandbox. If that is why, ask for more with `network`, `read` or `write`."
 
@@ -69,7 +76,7 @@ async def shell(arguments: Shell, scope: Scope) -> Action:
 
     approved = root, bubblewrap, lack, read, write = await asyncio.to_thread(survey)
 
-    def confine(environment: dict[str, str]) -> list[str]:
+    def confine(environment: dict[str, str], files: list[IO[bytes]]) -> list[str]:
         from arbiterd.tools.sandbox import Sandbox
 
         if survey() != approved:
@@ -79,22 +86,29 @@ async def shell(arguments: Shell, scope: Scope) -> Action:
             return program
         shared = [os.path.normpath(expanded(scope, each)) for each in settings.sandbox_read]
         grants = [each.path for each in read], [each.path for each in write]
-        sandbox = Sandbox(root, scope.host.hidden, environment, shared, *grants, arguments.network)
+        sandbox = Sandbox(root, scope.host.hidden, environment, shared, *grants, arguments.network, files)
         return [bubblewrap, *sandbox.arguments(), "--", *program]
 
     async def run(show: Callable[[str], None]) -> Outcome:
         environment = scope.host.environment(scope.environment) | _QUIET | {"PWD": root}
-        if bubblewrap:
-            environment["TMPDIR"] = "/tmp"
-        program = await asyncio.to_thread(confine, environment)
-        ended = await processes.run(
-            program, root, environment, arguments.timeout or settings.timeout_seconds, show
-        )
+        seconds = arguments.timeout or settings.timeout_seconds
+        files: list[IO[bytes]] = []
+        async with contextlib.AsyncExitStack() as stack:
+            stack.callback(lambda: [each.close() for each in files])
+            program = await asyncio.to_thread(confine, environment, files)
+            if bubblewrap:
+                environment["TMPDIR"] = "/tmp"
+            else:
+                strays = await stack.enter_async_context(Strays())
+                environment |= strays.mark
+            ended = await processes.run(program, root, environment, seconds, show, files)
+            if not (bubblewrap or ended.stopped):
+                strays.spare()
         if not (ended.stopped or ended.code):
             return Outcome(ended.output)
         verdict = ended.stopped or f"Exit code {ended.code if ended.code > 0 else 128 - ended.code}."
         if ended.code == 127:
-            verdict += f" PATH, from {'the client' if scope.environment else 'the daemon'}, is {environment['PATH']}."
+            verdict += f" {_PATH_HINTS[scope.environment is None]}"
         if bubblewrap and re.search(_BLOCKED, ended.output[-2000:]):
             verdict += f" {_HINT}"
         return Outcome(f"{ended.output.removesuffix(chr(10))}\n[{verdict}]".lstrip("\n"), failed=True)

@@ -1,0 +1,60 @@
+"""Git in the sandbox."""
+
+import shutil
+import subprocess
+
+import pytest
+
+from arbiter_protocol.methods.conversations import Update
+from tests.support.tools import needs_bubblewrap
+
+pytestmark = [needs_bubblewrap, pytest.mark.skipif(not shutil.which("git"), reason="git is not installed")]
+GIT = "git -c user.name=T -c user.email=t@example.com -c protocol.file.allow=always"
+
+
+def outside(folder, line):
+    return subprocess.run(line, shell=True, cwd=folder, check=True, capture_output=True, text=True).stdout
+
+
+async def test_git_commits_from_any_kind_of_checkout_but_its_hooks_stay_as_they_are(use, chat, home):
+    outside(home.work, f"git init -q && {GIT} commit -q --allow-empty -m one && git clone -q . ../library")
+    outside(home.work, f"git worktree add -q ../linked && mkdir inner && {GIT} submodule -q add ../library")
+    for folder in (home.work, home.work / "inner", home.work / "library", home.work.parent / "linked"):
+        await chat.call(Update, cwd=str(folder))
+        result = await use("shell", command=f"touch a && git add a && {GIT} commit -qm 'in {folder.name}'")
+        assert result.status == "complete", result.text
+        assert outside(folder, "git log -1 --format=%s") == f"in {folder.name}\n"
+        meddle = 'touch "$(git rev-parse --git-path hooks)/pre-commit" || git config a.b c || mv .git old'
+        assert (await use("shell", command=meddle)).status == "failed"
+    await use("shell", command=f"touch {home.work}/b")
+    assert not (home.work / "b").exists()
+
+    await chat.call(Update, cwd=str(home.work))
+    assert (await use("shell", command="git config a.b c", write=[".git"])).status == "complete"
+    assert await use.asks("write", path=".git/hooks/pre-commit", content="x", allow=["write", "write:*"])
+
+
+async def test_hidden_secrets_are_neither_read_nor_in_the_way_of_git(use, home):
+    tracked = "mkdir .aws && for f in .env.test tls.key .aws/config a; do echo public > $f; done"
+    outside(home.work, f"git init -q && {tracked} && git add -A && {GIT} commit -qm one")
+    outside(
+        home.work, "for f in .env.test .aws/config 'my [1].env'; do echo hush >> \"$f\"; done; echo b >> a"
+    )
+
+    assert (await use("shell", command="git status --short; git diff --name-only")).text == " M a\na\n"
+    assert (await use("shell", command="grep -rs hush .; cat .env.test tls.key")).text == "public\n" * 2
+    result = await use(
+        "shell", command=f"{GIT} stash -q && git stash pop -q && git add -A && {GIT} commit -qm 2"
+    )
+    assert result.status == "complete", result.text
+    assert outside(home.work, "git show --format= --name-only") == "a\n"
+    assert outside(home.work, "git status --short") == ' M .aws/config\n M .env.test\n?? "my [1].env"\n'
+    assert (await use("shell", command="cat .env.test", read=[".env.test"])).text == "public\nhush\n"
+
+
+async def test_a_git_file_that_points_elsewhere_opens_nothing(use, home):
+    other = home.work.parent / "other"
+    outside(home.work.parent, "git init -q other && mkdir -p other/.git/modules/x other/.git/worktrees/x")
+    for target in (".git", ".git/modules/x", ".git/worktrees/x"):
+        (home.work / ".git").write_text(f"gitdir: {other / target}\n")
+        assert (await use("shell", command=f"ls {other / target}")).status == "failed"
