@@ -5,12 +5,13 @@ import itertools
 import json
 import socket
 import time
+from dataclasses import replace
 from email.utils import formatdate
 
 import pytest
 
 from arbiter_protocol.types import ToolCall
-from arbiterd.providers import served
+from arbiterd.providers import menu, served
 from arbiterd.providers.base import Fault, Image, ModelError, Prompt, Result, Round
 from arbiterd.providers.faults import refusal
 from arbiterd.records import Native
@@ -41,6 +42,35 @@ async def test_transient_faults_are_retried_in_view_and_without_doubled_text(api
     assert (await ask(models, sink=sink)).text == sink.said == "the whole reply"
     assert "1 of 4" in sink.activities[0] and "overloaded" in sink.activities[0]
     assert len(sink.activities) == 6 and sink.activities[-1] is None
+
+
+async def test_a_base_url_works_with_and_without_v1(api, home, model, models):
+    model.pages["/v1/models"] = {"data": [{"id": "m"}]}
+    pasted = f"{model.url}/chat/completions "
+    for name, url in (("bare", model.root), ("whole", f"{model.url}/"), ("pasted", pasted)):
+        home.configure(tables=f'[providers.{name}]\napi = "{api}"\nbase_url = "{url}"')
+        for _ in range(2):
+            assert (await ask(models, model_id=f"{name}/m")).text.startswith("echo")
+        listed = await menu.list_models(models, name, None)
+        assert [each.id for each in listed.models] == [f"{name}/m"] * (api != "ollama")
+    assert sum(path in ("/chat/completions", "/responses") for path in model.asked) <= 1
+    if api == "ollama":  # The server said nothing of the model.
+        assert model.requests[-1].body["options"]["num_ctx"] == 16_384
+
+
+def test_anthropic_itself_gets_its_key_in_one_header():
+    imitation = endpoint("anthropic", key=KEY)
+    assert {"Authorization", "x-api-key"} < imitation.headers.keys()
+    for real in (
+        replace(imitation, base_url="https://api.anthropic.com/v1"),
+        replace(imitation, key="sk-ant-1"),
+    ):
+        assert real.headers.keys() == {"anthropic-version", "x-api-key"}
+
+
+def test_an_error_page_is_quoted_by_its_title():
+    page = b"<!DOCTYPE html><html><head><title>502 Bad Gateway</title><style>p {}</style></head></html>"
+    assert refusal(endpoint("chat"), 502, page).message == "chat answered 502: 502 Bad Gateway."
 
 
 async def test_retries_end(home, model, models):

@@ -11,6 +11,8 @@ from arbiterd.settings.providers import Api, ProviderSettings
 if TYPE_CHECKING:
     from arbiterd.providers.stream import Parser
 
+ANTHROPIC = "https://api.anthropic.com"
+
 
 class Quirk(Flag):
     """Ways in which a server departs from its API. Most are learned from a refusal; see `quirks`."""
@@ -30,6 +32,7 @@ class Quirk(Flag):
     NEEDS_SHORT_IDS = auto()
     NEEDS_REPLY_TO_RESULTS = auto()
     OPENROUTER = auto()
+    UNDER_V1 = auto()
 
 
 @dataclass(frozen=True)
@@ -64,17 +67,28 @@ class Endpoint:
         return self.base_url.removesuffix("/v1")
 
     @property
+    def may_lack_v1(self) -> bool:
+        """Whether `base_url` is a bare host, under which most servers of OpenAI's APIs want `/v1`."""
+        return self.api in ("chat", "responses") and self.base_url.count("/") == 2
+
+    def url(self, path: str) -> str:
+        """Of a page in one of OpenAI's APIs."""
+        return f"{self.base_url}{'/v1' * (Quirk.UNDER_V1 in self.quirks)}/{path}"
+
+    @property
     def address(self) -> str:
         """`base_url`, fit to show."""
         return without_password(self.base_url)
 
     @property
     def headers(self) -> dict[str, str]:
-        headers = {"Authorization": f"Bearer {self.key}"} if self.key else {}
-        if self.api == "anthropic":
-            # Anthropic's SDK sends a bearer token; its docs, and servers that imitate it, use `x-api-key`.
-            headers |= {"anthropic-version": "2026-10-21"} | ({"x-api-key": self.key} if self.key else {})
-        return headers
+        bearer = {"Authorization": f"Bearer {self.key}"} if self.key else {}
+        if self.api != "anthropic":
+            return bearer
+        headers = {"anthropic-version": "2026-10-21"} | ({"x-api-key": self.key} if self.key else {})
+        # Anthropic refuses a request with both headers. Of the servers that imitate it, each reads only one.
+        to_anthropic = self.root == ANTHROPIC or (self.key or "").startswith("sk-ant-")
+        return headers if to_anthropic else headers | bearer
 
 
 def without_password(text: str) -> str:

@@ -43,7 +43,7 @@ def prepare(endpoint: Endpoint, request: Request) -> tuple[str, bytes]:
     else:
         fields["reasoning_effort"] = effort
     messages = bodies.with_system(request, bodies.history(endpoint, request, partial(_messages, endpoint)))
-    return f"{endpoint.base_url}/chat/completions", bodies.body(fields, "messages", messages)
+    return endpoint.url("chat/completions"), bodies.body(fields, "messages", messages)
 
 
 def _messages(endpoint: Endpoint, item: Item) -> list[Object]:

@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 from msgspec.structs import asdict, replace
 
 from arbiter_protocol.errors import ArbiterError, Code
-from arbiterd.providers.adapter import Endpoint, Quirk
+from arbiterd.providers.adapter import ANTHROPIC, Endpoint, Quirk
 from arbiterd.providers.base import Fault, ModelError
 from arbiterd.providers.keys import Environment, Keys, how_to_set, variable
 from arbiterd.settings.config import Config, Settings
@@ -32,7 +32,7 @@ class Preset:
 PRESETS = {
     "anthropic": Preset(
         "anthropic",
-        "https://api.anthropic.com",
+        ANTHROPIC,
         ("ANTHROPIC_API_KEY",),
         "claude-sonnet-5-6",
         "anthropic",
@@ -60,6 +60,7 @@ PRESETS = {
     "ollama": Preset("ollama", "http://127.0.0.1:11434", ("OLLAMA_API_KEY",)),
 }
 _BY_ADDRESS = {preset.base_url: preset for preset in PRESETS.values()}
+_ROUTE = r"(/chat/completions|(?<=/v1)/(responses|messages)|/api/chat)?[/\s]*$"  # Often pasted along.
 _CUSTOM = Preset("chat", "", ())
 
 
@@ -112,7 +113,7 @@ def endpoint(
 ) -> Endpoint:
     """Asks no server. Raises `Fault.NO_KEY` if a key is needed and there is none."""
     table = require(config, provider)
-    base_url = (table.base_url or _usual_address(provider, environment)).rstrip("/")
+    base_url = re.sub(_ROUTE, "", table.base_url or _usual_address(provider, environment))
     preset = PRESETS.get(provider) or _BY_ADDRESS.get(base_url, _CUSTOM)
     names = key_variables(config.settings, provider)
     key, source = keys.find(provider, names, environment) or (None, "")

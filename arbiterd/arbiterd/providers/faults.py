@@ -47,6 +47,10 @@ class Refusal(ModelError):
         """Whether a changed request might be accepted. llama.cpp answers 500 for what a model cannot take."""
         return self.fault is not Fault.OVERFLOW and self.status in (None, 400, 404, 415, 422, 500, 501)
 
+    @property
+    def no_such_page(self) -> bool:
+        return self.status in (404, 405, 501) and not _NO_MODEL.search(self.said)
+
 
 def quoted(endpoint: Endpoint, text: str) -> str:
     """A server's words, short and without the key."""
@@ -88,7 +92,8 @@ def _read(body: Any) -> tuple[str, str, int | None]:
         try:
             body = json.loads(text)
         except (ValueError, RecursionError):
-            return text.lower(), text, None
+            title = re.search(r"(?is)<html\b.*?<title>(.{0,200}?)</title>", text[:4096])
+            return text.lower(), title[1] if title else text, None
     whole = json.dumps(body, ensure_ascii=False)[:BODY_BYTES]
     error = body[0] if isinstance(body, list) and body else body
     if isinstance(error, dict):

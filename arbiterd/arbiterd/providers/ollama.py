@@ -15,11 +15,13 @@ from arbiterd.providers.faults import refusal
 from arbiterd.providers.native import Object, own_state
 from arbiterd.providers.stream import OUTPUT_LIMIT, Parser, count, stopped
 
+OLLAMA_WINDOW = 16_384  # Ollama sets memory aside for the whole window, so a model's maximum is too much.
+
 
 def prepare(endpoint: Endpoint, request: Request) -> tuple[str, bytes]:
     effort = endpoint.settings.effort
     options = {
-        "num_ctx": endpoint.window,
+        "num_ctx": endpoint.window or OLLAMA_WINDOW,
         "num_predict": bodies.max_tokens(endpoint, request),
         "temperature": bodies.temperature(endpoint, request),
     }

@@ -34,7 +34,7 @@ def prepare(endpoint: Endpoint, request: Request) -> tuple[str, bytes]:
         "max_output_tokens": _limit(endpoint, request),
     }
     items = bodies.history(endpoint, request, partial(_items, endpoint))
-    return f"{endpoint.base_url}/responses", bodies.body(fields, "input", items)
+    return endpoint.url("responses"), bodies.body(fields, "input", items)
 
 
 def _limit(endpoint: Endpoint, request: Request) -> int | None:

@@ -84,9 +84,12 @@ class Served:
         return await self.transport.stream(endpoint, url, body, adapter.parser(endpoint, request, sink))
 
     def _lesson(self, error: ModelError, lessons: Lessons, sent: Request, again: bool) -> Lessons | None:
-        if isinstance(error, Refusal) and error.about_request:
-            return lessons.after(error.said, self.endpoint, sent, again)
-        return None
+        if not isinstance(error, Refusal):
+            return None
+        learned = lessons.after(error.said, self.endpoint, sent, again) if error.about_request else None
+        if not learned and error.no_such_page and self.endpoint.may_lack_v1:
+            return None if Quirk.UNDER_V1 in lessons.quirks else lessons | Lessons(Quirk.UNDER_V1)
+        return learned
 
     async def _pause(self, error: ModelError, failures: int, sink: Sink) -> None:
         """Wait for the next try, or raise the error if there is none."""

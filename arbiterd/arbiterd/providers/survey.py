@@ -9,11 +9,11 @@ from msgspec import Struct
 from arbiterd.providers.adapter import Endpoint
 from arbiterd.providers.base import Fault, ModelError
 from arbiterd.providers.faults import Refusal
+from arbiterd.providers.ollama import OLLAMA_WINDOW
 from arbiterd.providers.prices import FREE, Prices
 from arbiterd.providers.stream import count, dig
 from arbiterd.providers.transport import Transport
 
-OLLAMA_WINDOW = 16_384  # Ollama sets memory aside for the whole window, so a model's maximum is too much.
 _WINDOW_FIELDS = (
     "context_length",
     "max_model_len",
@@ -35,7 +35,7 @@ class Facts(Struct, omit_defaults=True):
 async def listing(transport: Transport, endpoint: Endpoint) -> dict[str, int | None]:
     """The window of each model, where the list gives it."""
     if endpoint.api == "ollama":
-        tags = await transport.ask(endpoint, f"{endpoint.root}/api/tags")
+        tags = await _optional(transport, endpoint, f"{endpoint.root}/api/tags")
         return dict.fromkeys(_by_name(tags, "models", "name"))
     return {name: _window(each) for name, each in (await _models(transport, endpoint)).items()}
 
@@ -60,12 +60,10 @@ async def survey(transport: Transport, endpoint: Endpoint) -> Facts:
 
 
 async def _models(transport: Transport, endpoint: Endpoint) -> dict[str, Any]:
-    url = (
-        f"{endpoint.root}/v1/models?limit=1000"
-        if endpoint.api == "anthropic"
-        else f"{endpoint.base_url}/models"
-    )
-    found = await (_optional(transport, endpoint, url) if endpoint.model else transport.ask(endpoint, url))
+    url = f"{endpoint.root}/v1/models?limit=1000" if endpoint.api == "anthropic" else endpoint.url("models")
+    found = await _optional(transport, endpoint, url)
+    if found is None and endpoint.may_lack_v1:
+        found = await _optional(transport, endpoint, f"{endpoint.root}/v1/models")
     return {name.removeprefix("models/"): each for name, each in _by_name(found, "data", "id").items()}
 
 
@@ -93,7 +91,10 @@ async def _optional(transport: Transport, endpoint: Endpoint, url: str) -> Any:
     try:
         return await transport.ask(endpoint, url)
     except ModelError as error:
-        if error.fault is Fault.TRANSIENT or (isinstance(error, Refusal) and error.status in (401, 403)):
+        refusal = error if isinstance(error, Refusal) else None
+        if error.fault is Fault.TRANSIENT or (refusal and refusal.status in (401, 403)):
+            raise
+        if not endpoint.model and not (refusal and refusal.no_such_page):  # Whoever lists models is told why.
             raise
         return None
 

@@ -120,12 +120,11 @@ def _model(session: Session) -> Finding:
     except ArbiterError as error:
         if error.code != Code.MODEL:
             raise
-        if f"{provider} answered 404" in error.message:  # Not every server lists its models.
-            return Finding(
-                "warning", f"{provider} answers, but lists no models.", "If turns fail, check its base_url."
-            )
         fix = f"Start {provider}'s server, or correct its address or key in config.toml."
         return Finding("failed", error.message, fix)
+    if not served:  # Not every server lists its models.
+        fix = "If turns fail, check its base_url."
+        return Finding("warning", f"{provider} answers, but lists no models.", fix)
     if model in served or f"{model}:latest" in served:
         return Finding("ok", f"{provider} answers, and serves {name}.")
     fix = "If turns fail, choose a model from `arbiterctl models`."

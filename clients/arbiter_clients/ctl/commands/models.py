@@ -57,6 +57,6 @@ def _list(session: Session, arguments: argparse.Namespace) -> None:
     for each in models:
         window = count(each["window"]) if each["window"] else ""
         rows.append(["*" * (each["id"] == default), each["id"], window, each["note"]])
-    print(table(rows) if models else f"{printable(arguments.provider)} has no models.")
+    print(table(rows) if models else f"{printable(arguments.provider)} lists no models.")
     for problem in listed["problems"]:
         print(printable(problem), file=sys.stderr)
