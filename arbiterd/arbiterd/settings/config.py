@@ -61,11 +61,16 @@ class Config:
         return self.settings
 
 
+_KEY_FIX = (
+    'Give the name of the variable that holds the key, as in `api_key_env = "BOX_KEY"`, '
+    "or store the key with `arbiterctl login`."
+)
 _FIXES = {
     "model": 'Write it as PROVIDER/MODEL, such as "ollama/qwen3".',
     "title_model": 'Write it as PROVIDER/MODEL, such as "ollama/qwen3".',
     "api": 'Use "chat", "responses", "anthropic" or "ollama".',
     "base_url": 'Write a whole address, such as "http://127.0.0.1:8000/v1".',
+    "api_key_env": _KEY_FIX,
     "listen": 'Write it as "HOST:PORT", such as "127.0.0.1:8080".',
 }
 
@@ -92,6 +97,11 @@ def _convert(table: Any, section: type[S], prefix: str) -> S:
         if unknown := re.fullmatch("Object contains unknown field `(.*)`", problem):
             known = type(getattr(section(), key, section())).__struct_fields__
             name = f"{prefix}{key}.{unknown[1]}" if key else prefix + unknown[1]
-            raise ValueError(f"`{name}` is not a setting. The keys there are: {', '.join(known)}.") from None
+            fix = _KEY_FIX if unknown[1] == "api_key" else f"The keys there are: {', '.join(known)}."
+            if not key and prefix and unknown[1] in Settings.__struct_fields__:
+                fix = "Move the line above the first `[table]`."
+            raise ValueError(f"`{name}` is not a setting. {fix}") from None
+        if "matching regex" in problem:
+            problem = "Not of the right form"
         fix = _FIXES.get(key.rpartition(".")[2], "Correct the value, or remove the line for the default.")
         raise ValueError(f"`{(prefix + key).rstrip('.')}`: {problem}. {fix}") from None

@@ -6,6 +6,9 @@ from dataclasses import dataclass
 
 from arbiter_protocol.errors import ArbiterError, Code
 
+_YES = ("1", "true", "t", "yes", "y", "on")
+_NO = ("", "0", "false", "f", "no", "n", "off")
+
 
 @dataclass(frozen=True)
 class Tuning:
@@ -29,8 +32,10 @@ def tuning(environment: Mapping[str, str]) -> Tuning:
     share = number(threshold, Tuning.compact_threshold, 100, "a fraction such as 0.75, or a percentage")
     if share > 1 or "%" in environment.get(threshold, ""):
         share /= 100
+    if (disabled := environment.get("ARBITER_COMPACT_DISABLED", "").strip().lower()) not in _YES + _NO:
+        raise ArbiterError(Code.SETTINGS, f"ARBITER_COMPACT_DISABLED is {disabled!r}; set it to 1 or 0.")
     return Tuning(
         number("ARBITER_AUTOSAVE_INTERVAL_SEC", Tuning.autosave_seconds, 1e9, "seconds, or 0 for no tick"),
         share,
-        environment.get("ARBITER_COMPACT_DISABLED", "").strip().lower()[:1] in ("1", "t", "y"),
+        disabled in _YES,
     )

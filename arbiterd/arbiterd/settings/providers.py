@@ -8,6 +8,8 @@ from arbiterd.settings.section import Section
 
 Api = Literal["chat", "responses", "anthropic", "ollama"]
 Tokens = Annotated[int, Meta(gt=0)]
+# The name is shown in errors, so whatever looks like a key itself is refused.
+VariableName = Annotated[str, Meta(pattern=r"^(?=.{1,24}$|[A-Z0-9_]+$|[a-z_]+$)[A-Za-z_]\w*$")]
 Price = Annotated[float, Meta(ge=0, le=1e6)]  # US dollars for a million tokens.
 
 
@@ -27,7 +29,7 @@ class ProviderSettings(ModelSettings, frozen=True):
 
     api: Api | None = None
     base_url: Annotated[str, Meta(pattern=r"^https?://[^/\s]")] | None = None
-    api_key_env: str | None = None
+    api_key_env: VariableName | None = None
     stall_seconds: Annotated[float, Meta(gt=0)] = 300
     retries: Annotated[int, Meta(ge=0, le=100)] = 4
     models: dict[str, ModelSettings] = {}
