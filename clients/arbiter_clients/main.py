@@ -107,5 +107,10 @@ def _acp(arguments: argparse.Namespace, target: Target) -> int:
 
 
 def main() -> None:
-    arguments = parser().parse_args()
+    top = parser()
+    arguments, rest = top.parse_known_args()
+    if rest and arguments.run is _send and all(each == "-" or each[:1] != "-" for each in rest):
+        arguments.text += rest  # argparse takes only the first run of words between options.
+    elif rest:
+        top.error(f"unrecognized arguments: {' '.join(rest)}")
     sys.exit(cli.run("arbiter", arguments))

@@ -5,6 +5,7 @@ import threading
 from tests.support.programs import Program, ctl, rpc, wait_for_partial
 from tests.support.script import Fail, Say, call
 from tests.support.waiting import wait_until
+from tests.support.wire import Wire
 
 
 def conversations():
@@ -117,6 +118,31 @@ def test_send_outlasts_a_restart_a_kill_and_a_stop(daemon, model):
                 assert (queued.wait(), queued.stdout) == (1, "")
                 assert "/continue" in sender.stderr and "held" in queued.stderr
     assert daemon.pid() is None
+
+
+def test_words_may_follow_options_and_a_mistyped_model_leaves_nothing_behind(daemon):
+    assert daemon.run("arbiter", "send", "--model", "mok/x", "hi").returncode == 1
+    assert conversations() == []
+    done = daemon.run("arbiter", "send", "Read", "--agent", "index", "this:", "-", stdin="text")
+    assert done.stdout == "echo: Read this:\n\ntext\n"
+    assert daemon.run("arbiter", "send", "hi", "--nonsense").returncode == 2
+
+
+def test_a_turn_that_lost_its_key_in_a_restart_goes_on_after_login(home, model):
+    home.configure(provider='api_key_env = "BOX_KEY"')
+    home.start()
+    model.script(Say("half,", hold=threading.Event()), Say(" and the rest"))
+    with Wire() as wire:
+        wire.call("daemon.hello", client="test", environment={"BOX_KEY": "first"})
+        wire.call("conversation.create")
+        turn_id = wire.call("turn.send", conversation_id=1, text="go")["turn_id"]
+        wait_for_partial(home)
+    ctl(home, "restart")
+    with Program(home, "arbiterctl", "tail", "1") as tail:
+        tail.wait_for("Waiting for a client that has the key")
+        assert home.run("arbiterctl", "login", "mock", stdin="second\n").returncode == 0
+        assert rpc("turn.wait", conversation_id=1, turn_id=turn_id)["state"] == "complete"
+    assert model.requests[-1].headers["Authorization"] == "Bearer second"
 
 
 def test_a_turn_that_ends_while_the_link_is_down_is_printed_whole(daemon, model):

@@ -9,6 +9,7 @@ import sys
 import orjson
 
 from arbiter_clients import cli
+from arbiter_clients.attachments import read_attachment
 from arbiter_clients.blocking import Json
 from arbiter_clients.console import Console, how_to_answer
 from arbiter_clients.ctl.output import print_json
@@ -31,6 +32,8 @@ def run(arguments: argparse.Namespace, target: Target) -> int:
         link.remark = console.remark
         for notice in link.call("home.notices")["notices"]:
             console.remark(notice)
+        if "model" in request:  # So that a mistyped id leaves no failed turn behind.
+            link.call("model.describe", model=request["model"])
         is_new = arguments.conversation is None
         conversation_id = _create(link, arguments.agent, target) if is_new else arguments.conversation
         try:
@@ -84,14 +87,8 @@ def _stdin() -> str:
 
 
 def _upload(path: str) -> Json:
-    with open(path, "rb") as file:
-        data = file.read(limits.ATTACHMENT_BYTES + 1)
-    if len(data) > limits.ATTACHMENT_BYTES:
-        raise ArbiterError(Code.LIMIT, f"{path} is over {limits.ATTACHMENT_BYTES // limits.MIB} MiB.")
-    return {
-        "name": cli.typed(os.path.basename(path)),
-        "data": binascii.b2a_base64(data, newline=False).decode(),
-    }
+    data = binascii.b2a_base64(read_attachment(path), newline=False).decode()
+    return {"name": cli.typed(os.path.basename(path)), "data": data}
 
 
 def _create(link: Link, agent: str | None, target: Target) -> int:

@@ -5,11 +5,11 @@ import contextlib
 import os
 import shlex
 
+from arbiter_clients.attachments import read_attachment
 from arbiter_clients.commands.surface import Surface
 from arbiter_clients.commands.table import Usage, an_id, command
 from arbiter_clients.rules import describe
 from arbiter_clients.text import count
-from arbiter_protocol import limits
 from arbiter_protocol.errors import invalid
 from arbiter_protocol.methods.mcp import ListServers
 from arbiter_protocol.methods.rules import AddRule, ListRules, RevokeRule
@@ -72,11 +72,4 @@ def _path(typed: str) -> str:
 def _upload(path: str) -> Upload:
     if not os.path.isfile(path):
         raise invalid(f"There is no file {path}.")
-    try:
-        with open(path, "rb") as file:
-            data = file.read(limits.ATTACHMENT_BYTES + 1)
-    except OSError as error:
-        raise invalid(f"{path} cannot be read: {error.strerror}.") from None
-    if len(data) > limits.ATTACHMENT_BYTES:
-        raise invalid(f"{path} is over {limits.ATTACHMENT_BYTES // limits.MIB} MiB.")
-    return Upload(os.path.basename(path), data)
+    return Upload(os.path.basename(path), read_attachment(path))

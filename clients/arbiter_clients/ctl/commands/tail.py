@@ -74,6 +74,7 @@ class _Printer:
                 if event["partial"] or self._replying:
                     self._begin_reply()
                     self.console.restate(event["partial"] or "")
+                self.console.activity(event["activity"])
                 for approval in event["approvals"]:
                     self._approval(approval)
             case "turn_started":

@@ -18,6 +18,7 @@ from arbiter_clients.text import table
 from arbiter_protocol import limits
 
 _REDRAW_SECONDS = 0.1
+_CALL_CHARS = 200
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -47,10 +48,14 @@ def run(arguments: argparse.Namespace, target: Target) -> int:
 
 def _describe(state: Json) -> str:
     text = conversation_table(state["conversations"], ages=False) or "Nothing is running."
-    rows = [
-        [each["id"], each["conversation_id"], each["tool"], each["summary"]] for each in state["approvals"]
-    ]
+    rows = [[each["id"], each["conversation_id"], each["tool"], _call(each)] for each in state["approvals"]]
     return f"{text}\n\n{table([['APPROVAL', 'IN', 'TOOL', 'CALL'], *rows])}" if rows else text
+
+
+def _call(approval: Json) -> str:
+    """A command says more than its summary does. `arbiterctl approve` shows all of it."""
+    text = approval["detail"] if approval["syntax"] == "bash" else approval["summary"]
+    return text[:_CALL_CHARS] + "…" * (len(text) > _CALL_CHARS)
 
 
 def _redraw(text: str) -> None:
