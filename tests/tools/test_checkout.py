@@ -6,7 +6,8 @@ import subprocess
 import pytest
 
 from arbiter_protocol.methods.conversations import Update
-from tests.support.tools import needs_bubblewrap
+from tests.support.chat import Chat
+from tests.support.tools import Driver, needs_bubblewrap
 
 pytestmark = [needs_bubblewrap, pytest.mark.skipif(not shutil.which("git"), reason="git is not installed")]
 GIT = "git -c user.name=T -c user.email=t@example.com -c protocol.file.allow=always"
@@ -30,6 +31,9 @@ async def test_git_commits_from_any_kind_of_checkout_but_its_hooks_stay_as_they_
     assert not (home.work / "b").exists()
 
     await chat.call(Update, cwd=str(home.work))
+    before = outside(home.work, "ls -R .git/worktrees")
+    await use("shell", command="git worktree prune")
+    assert outside(home.work, "ls -R .git/worktrees") == before
     assert (await use("shell", command="git config a.b c", write=[".git"])).status == "complete"
     assert await use.asks("write", path=".git/hooks/pre-commit", content="x", allow=["write", "write:*"])
 
@@ -50,6 +54,23 @@ async def test_hidden_secrets_are_neither_read_nor_in_the_way_of_git(use, home):
     assert outside(home.work, "git show --format= --name-only") == "a\n"
     assert outside(home.work, "git status --short") == ' M .aws/config\n M .env.test\n?? "my [1].env"\n'
     assert (await use("shell", command="cat .env.test", read=[".env.test"])).text == "public\nhush\n"
+
+
+async def test_the_files_that_a_users_git_settings_name_apply(daemon, home, model, connect, monkeypatch):
+    me = home.work.parent / "me"
+    me.mkdir()
+    (me / ".gitconfig").write_text("[include]\r\n\tpath = identity ; mine\r\n")
+    (me / "identity").write_text(
+        '[user]\nname = T\nemail = t@example.com\n[core]\nexcludesFile = "~/ignored"'
+    )
+    (me / "ignored").write_text("*.swp")
+    outside(home.work, "git init -q && touch a a.swp")
+    monkeypatch.setenv("HOME", str(me))
+    use = Driver(await Chat.open(await connect(), cwd=str(home.work)), model)
+    result = await use(
+        "shell", command="git add -A && git commit -qm one && git show --format=%ae --name-only"
+    )
+    assert result.text.split() == ["t@example.com", "a"]
 
 
 async def test_a_git_file_that_points_elsewhere_opens_nothing(use, home):

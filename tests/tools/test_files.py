@@ -184,3 +184,10 @@ async def test_restore_undoes_the_agents_edits_and_nobody_elses(use, chat, clien
         db.execute("DELETE FROM conversations")
     db.close()
     assert home.sql("SELECT 1 FROM file_edits UNION ALL SELECT 1 FROM file_versions") == []
+
+
+async def test_an_edit_mixes_no_encodings_and_a_folders_name_makes_no_file(use, home):
+    (home.work / "old.txt").write_bytes(b"caf\xe9 x")
+    assert "not UTF-8" in (await use("edit", path="old.txt", old="x", new="é")).text
+    assert "names a folder" in (await use("write", path="made/", content="")).text
+    assert [(each.name, each.read_bytes()) for each in home.work.iterdir()] == [("old.txt", b"caf\xe9 x")]

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from arbiterd.tools import disk
-from arbiterd.tools.secrets import within
+from arbiterd.tools.secrets import under, within
 
 _CONTROLS = ("config", "config.worktree", "hooks", "commondir", "gitdir")
 _BLOBS = f"git cat-file --batch | head -c {disk.FILE_BYTES}"
@@ -44,12 +44,18 @@ class Checkout:
         return cls(str(top), str(git))
 
     def controls(self) -> Iterator[str]:
-        """What decides which programs git runs, here and in the other worktrees and the submodules."""
+        """What must not change: whatever decides which programs git runs, and the state of other worktrees."""
         if os.path.isfile(git := f"{self.top}/.git"):
             yield git
         store = Path(self.store)
         for folder in (store, *store.glob("worktrees/*"), *store.glob("modules/*")):
             yield from (str(folder / name) for name in _CONTROLS)
+        # A worktree that the sandbox does not show looks deleted, so `git gc` would remove its index and HEAD.
+        for folder in store.glob("worktrees/*"):
+            with contextlib.suppress(OSError):
+                link = disk.load(f"{folder}/gitdir")
+                if link and not within(os.path.normpath(folder / os.fsdecode(link.data)), self.top):
+                    yield str(folder)
 
     def staged(self, paths: Sequence[str], run: Run) -> dict[str, bytes]:
         """What git's index holds for the plain files at or under these paths."""
@@ -66,7 +72,7 @@ class Checkout:
             header = re.fullmatch(rb"\w+ blob (\d{1,9})\n", blobs.readline())
             if header and (data := blobs.read(int(header[1]) + 1))[int(header[1]) :]:
                 found[os.path.normpath(os.path.join(self.top, os.fsdecode(path)))] = data[:-1]
-        return {path: data for path, data in found.items() if any(within(path, each) for each in paths)}
+        return {path: data for path, data in found.items() if under(path, paths)}
 
     def excluding(self, paths: Sequence[str]) -> dict[str, bytes]:
         """The repository's own list of ignored files, as it would be with these paths added."""

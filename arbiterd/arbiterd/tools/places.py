@@ -7,7 +7,7 @@ from fnmatch import fnmatchcase
 
 from arbiterd.tools.base import Ask, Scope, ToolError
 from arbiterd.tools.host import own_code
-from arbiterd.tools.secrets import is_secret, within
+from arbiterd.tools.secrets import is_secret, under, within
 
 _CHOOSE = "Tell the user to choose a folder with /workspace PATH."
 
@@ -27,7 +27,7 @@ class Place:
 
     @property
     def runs_unconfined(self) -> bool:
-        return ".git" in self.path.lower().split("/") or any(within(self.path, each) for each in own_code())
+        return ".git" in self.path.lower().split("/") or under(self.path, own_code())
 
     @property
     def warning(self) -> str | None:

@@ -16,11 +16,11 @@ from functools import cache
 from pathlib import Path
 from typing import IO
 
-from arbiterd.tools import disk
+from arbiterd.tools import disk, toolchains
 from arbiterd.tools.base import ToolError
 from arbiterd.tools.checkout import Checkout
 from arbiterd.tools.host import own_code
-from arbiterd.tools.secrets import is_secret, is_secret_entry, within
+from arbiterd.tools.secrets import is_secret_entry, under, within
 
 MOST_COVERS = 2000  # bubblewrap takes 9,000 arguments.
 _MOST_STAND_INS = 200  # Each is an open file.
@@ -28,22 +28,6 @@ _GIT_SECONDS = 10
 
 _Mounts = dict[str, list[str]]  # The arguments that go before each path.
 _ISOLATE = ("--unshare-all", "--die-with-parent", "--new-session", "--cap-drop", "ALL")
-_SYSTEM = (
-    *("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/etc", "/etc/resolv.conf", "/opt", "/sys"),
-    *("/nix/store", "/gnu/store", "/run/current-system", "/snap", "/var/lib/dpkg", "/var/cache/fontconfig"),
-)
-_TOOLCHAINS = (
-    *(".gitconfig", ".config/git", ".cargo", ".rustup", "go", ".nvm", ".volta", ".bun", ".deno", ".pyenv"),
-    *(".rbenv", ".gem", ".asdf", ".sdkman", ".m2/repository", ".nuget/packages", ".conda/envs", ".local/lib"),
-    *("miniconda3", "anaconda3", "miniforge3", "micromamba"),
-    *(f".local/share/{name}" for name in ("uv", "mise", "pipx", "pnpm", "virtualenvs")),
-    *(f".cache/{name}" for name in ("pypoetry", "ms-playwright")),
-)
-_INSTALLATION = ("lib", "lib64", "libexec", "include", "share", "src", "pkg", "ssl", "conf", "pyvenv.cfg")
-_TOOLCHAIN_SECRETS = (
-    *(".cargo/credentials", ".cargo/credentials.toml", ".gem/credentials", ".config/git/credentials"),
-    ".local/share/uv/credentials",
-)
 
 
 @cache
@@ -86,14 +70,14 @@ class Sandbox:
         projects = [checkout.top, *self.read] if checkout else [*self.read]
         mounts, visible = self._open(home, writable, projects)
 
-        own = [each for each in self.hidden if os.path.exists(each) and _under(each, visible)]
+        own = [each for each in self.hidden if os.path.exists(each) and under(each, visible)]
         guarded = self._guarded(writable, checkout)
         for folder in (str(parent) for each in (*own, *guarded) for parent in Path(each).parents):
             # A mount point cannot be renamed, which would carry off what it holds.
-            if _under(folder, writable) and not _under(folder, guarded):
+            if under(folder, writable) and not under(folder, guarded):
                 mounts[folder] = ["--bind", folder]
         mounts |= {each: ["--ro-bind", each] for each in guarded}
-        mounts |= {each: ["--bind", each] for each in self.write if _under(each, guarded)}
+        mounts |= {each: ["--bind", each] for each in self.write if under(each, guarded)}
 
         shared = filter(os.path.exists, map(os.path.realpath, self.shared))
         covered = _outermost([*own, *self._secrets([*writable, *projects, *shared, "/etc"], visible, home)])
@@ -102,7 +86,7 @@ class Sandbox:
                 f"The sandbox cannot hide over {MOST_COVERS:,} likely secrets. Use a narrower folder."
             )
         folders = list(filter(os.path.isdir, covered))
-        mounts = {path: how for path, how in mounts.items() if not _under(path, folders)}
+        mounts = {path: how for path, how in mounts.items() if not under(path, folders)}
         mounts |= {each: ["--ro-bind", "/dev/null"] for each in covered}
         mounts |= {each: ["--tmpfs"] for each in folders}
         sealed = folders + ["/"] * ("/" not in writable)
@@ -136,7 +120,7 @@ class Sandbox:
 
         stand_ins = checkout.excluding(covered) | checkout.staged(covered, run)
         for path, data in stand_ins.items():
-            if path in covered and not _under(path, self.hidden) and _holds(path, data):
+            if path in covered and not under(path, self.hidden) and _holds(path, data):
                 del mounts[path]
             elif len(self.files) < _MOST_STAND_INS:
                 self.files.append(file := tempfile.TemporaryFile(buffering=0))  # noqa: SIM115
@@ -151,16 +135,20 @@ class Sandbox:
         """What is added, and the real folders that this shows."""
         named = [
             each
-            for each in filter(os.path.exists, (*_SYSTEM, *self._programs(home), *self.shared))
+            for each in filter(
+                os.path.exists, (*toolchains.needed(home, self.environment, writable), *self.shared)
+            )
             # A link that an agent can move must not decide what is mounted.
-            if not _under(each, writable) and not _under(os.path.realpath(each), self.hidden)
+            if not under(each, writable) and not under(os.path.realpath(each), self.hidden)
         ]
         readable = _outermost([*map(os.path.realpath, named), *projects])
-        readable = [each for each in readable if not _under(each, writable)]
+        readable = [each for each in readable if not under(each, writable)]
         links = [each for each in (*named, self._given_home) if os.path.realpath(each) != each]
-        made = {home: ["--dir"], "/tmp": ["--tmpfs"], f"{home}/.cache": ["--tmpfs"]}
+        made = {home: ["--dir"], "/tmp": ["--tmpfs"]} | {
+            f"{home}/{name}": ["--tmpfs"] for name in toolchains.CACHES
+        }
         made |= {each: ["--symlink", os.path.realpath(each)] for each in _outermost(links)}
-        mounts = {path: how for path, how in made.items() if not _under(path, [*readable, *writable])}
+        mounts = {path: how for path, how in made.items() if not under(path, [*readable, *writable])}
         mounts |= {each: ["--ro-bind", each] for each in readable}
         mounts |= {each: ["--dev-bind" if within(each, "/dev") else "--bind", each] for each in writable}
         return mounts | {"/proc": ["--proc"], "/dev": ["--dev"]}, [*readable, *writable]
@@ -173,41 +161,20 @@ class Sandbox:
             each
             for each in (*controls, *own_code())
             if os.path.exists(each) and os.path.realpath(each) == each
-            if _under(each, writable) and not _under(each, asked) and not within(self.workspace, each)
+            if under(each, writable) and not under(each, asked) and not within(self.workspace, each)
         ]
-
-    def _programs(self, home: str) -> Iterator[str]:
-        """The folders on PATH, each with the rest of its installation."""
-        yield from (f"{home}/{name}" for name in _TOOLCHAINS)
-        broad = (f"{home}/.local/share", f"{home}/.config", self.workspace, "/tmp", "/var", "/run")
-        folders = list(map(os.path.normpath, filter(os.path.isabs, os.get_exec_path(self.environment))))
-        # A virtual environment's interpreter is a link into another installation.
-        outside = [
-            each for each in folders if not _under(os.path.realpath(each), [self.workspace, *self.write])
-        ]
-        folders += [os.path.dirname(os.path.realpath(f"{each}/python3")) for each in outside]
-        for folder in dict.fromkeys(folders):
-            parts = [os.path.join(os.path.dirname(folder), name) for name in _INSTALLATION]
-            for each in filter(os.path.exists, [folder, *parts] if folder.endswith("/bin") else [folder]):
-                real = os.path.realpath(each)
-                if not any(within(wide, real) for wide in broad) and not is_secret(real):
-                    yield each
 
     def _secrets(self, searched: list[str], visible: list[str], home: str) -> Iterator[str]:
         granted = [*self.read, *self.write]
-        found = [f"{home}/{name}" for name in _TOOLCHAIN_SECRETS]
+        found = [f"{home}/{name}" for name in toolchains.CREDENTIALS]
         for root in _outermost(searched):
             found += _find_secrets(root, self.hidden)
         for path in map(os.path.realpath, found):
-            if os.path.exists(path) and _under(path, visible) and not within(path, "/dev"):
+            if os.path.exists(path) and under(path, visible) and not within(path, "/dev"):
                 if not any(within(each, path) for each in (*granted, self.workspace)):
                     yield path
                 elif os.path.isdir(path):  # One key was approved, and not its neighbours.
                     yield from _all_but(path, [*granted, self.workspace])
-
-
-def _under(path: str, folders: Sequence[str]) -> bool:
-    return any(within(path, folder) for folder in folders)
 
 
 def _outermost(paths: Sequence[str]) -> list[str]:

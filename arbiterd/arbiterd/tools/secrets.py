@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Sequence
 
 FOLDERS = frozenset((".ssh", ".gnupg", ".aws", ".azure", ".kube", ".password-store", ".mozilla"))
 _FILE = re.compile(
@@ -42,6 +43,10 @@ _PLACES = (
 def within(path: str, folder: str) -> bool:
     """Whether a normalised path is the folder or lies below it."""
     return path == folder or path.startswith(folder.rstrip("/") + "/")
+
+
+def under(path: str, folders: Sequence[str]) -> bool:
+    return any(within(path, folder) for folder in folders)
 
 
 def is_secret_entry(path: str, name: str, is_folder: bool) -> bool:

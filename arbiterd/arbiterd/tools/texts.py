@@ -40,6 +40,10 @@ def rewritten(before: str, text: str) -> str:
 def replaced(before: str, old: str, new: str, every: bool, most_chars: int) -> str:
     if not old:
         raise ToolError("`old` is empty. Quote the text to replace, or use write for a whole file.")
+    if not new.isascii() and re.search("[\udc80-\udcff]", before):
+        raise ToolError(
+            "The file is not UTF-8, so `new` would mix two encodings. Keep to ASCII, or use the shell."
+        )
     pattern = re.escape(old.replace("\r\n", "\n")).replace("\\\n", "\r?\n")
     found = re.findall(pattern, before)
     if not found:

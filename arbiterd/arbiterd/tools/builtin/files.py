@@ -87,6 +87,8 @@ async def edit(arguments: Edit, scope: Scope) -> Action:
 
 
 async def _change(scope: Scope, given: str, change: Callable[[str], str], *, whole: bool) -> Action:
+    if given.endswith("/"):
+        raise ToolError(f"{given} names a folder. Name a file; its folders are made for it.")
     store, reader = scope.host.store, (scope.conversation_id, scope.agent)
     place = await asyncio.to_thread(locate, scope, given)
     seen = await store.read(edits.seen, *reader, place.path)

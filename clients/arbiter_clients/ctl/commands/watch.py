@@ -54,7 +54,7 @@ def _describe(state: Json) -> str:
 
 def _call(approval: Json) -> str:
     """A command says more than its summary does. `arbiterctl approve` shows all of it."""
-    text = approval["detail"] if approval["syntax"] == "bash" else approval["summary"]
+    text: str = approval["detail"] if approval["syntax"] == "bash" else approval["summary"]
     return text[:_CALL_CHARS] + "…" * (len(text) > _CALL_CHARS)
 
 
