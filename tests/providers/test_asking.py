@@ -73,6 +73,13 @@ def test_an_error_page_is_quoted_by_its_title():
     assert refusal(endpoint("chat"), 502, page).message == "chat answered 502: 502 Bad Gateway."
 
 
+async def test_a_long_history_that_is_encoded_in_steps_arrives_whole(api, home, model, models, monkeypatch):
+    monkeypatch.setattr(served, "_ITEMS_AT_ONCE", 2)
+    home.configure(provider=f'api = "{api}"')
+    await ask(models, hello(items=[(Round if n % 2 else Prompt)(str(n)) for n in range(7)]))
+    assert [text for _, text in model.requests[-1].messages] == list("0123456")
+
+
 async def test_retries_end(home, model, models):
     home.configure(provider="retries = 2")
     model.respond = lambda seen: Fail(503, "loading")

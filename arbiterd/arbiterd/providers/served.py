@@ -21,6 +21,7 @@ ADAPTERS: dict[str, Adapter] = {
 }
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.5, 30
 _LONGEST_RETRY_AFTER = 120
+_ITEMS_AT_ONCE = 2000
 
 
 @dataclass
@@ -80,6 +81,11 @@ class Served:
     async def _ask(self, quirks: Quirk, request: Request, sink: Sink) -> Reply:
         endpoint = self.endpoint if quirks == self.endpoint.quirks else replace(self.endpoint, quirks=quirks)
         adapter = ADAPTERS[endpoint.api]
+        if len(items := request.items) > _ITEMS_AT_ONCE and not items[-_ITEMS_AT_ONCE].wire_key:
+            # Items remember their encoding, so a long history that was just loaded is encoded in steps.
+            for at in range(0, len(items), _ITEMS_AT_ONCE):
+                adapter.prepare(endpoint, replace(request, items=items[at : at + _ITEMS_AT_ONCE]))
+                await asyncio.sleep(0)
         url, body = adapter.prepare(endpoint, request)
         return await self.transport.stream(endpoint, url, body, adapter.parser(endpoint, request, sink))
 

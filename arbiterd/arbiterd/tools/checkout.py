@@ -36,7 +36,8 @@ class Checkout:
         with contextlib.suppress(OSError, ValueError):
             if git.is_file():
                 own = (top / git.read_text().removeprefix("gitdir:").strip()).resolve()
-                if own.parent.name == "worktrees" and not own.is_relative_to(top):
+                is_linked = own.parent.name == "worktrees" and (own.parents[1] / "HEAD").is_file()
+                if is_linked and not own.is_relative_to(top):
                     if (own / (own / "gitdir").read_text().strip()).resolve() == git:
                         return cls(str(top), str(own.parents[1]))
                 elif own.is_dir() and any(own.is_relative_to(each / ".git/modules") for each in above):
