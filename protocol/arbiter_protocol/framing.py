@@ -5,7 +5,7 @@ from typing import Any
 
 import orjson
 
-_ESCAPES = rb"(?i)(\\\\|\\ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2})|\\ud[89a-f][0-9a-f]{2}"
+_HALF_PAIR = rb"(?i)\\ud(?:[89ab][0-9a-f]{2}(?!\\ud[c-f])|(?<!\\ud[89ab]..\\ud)[c-f][0-9a-f]{2})"
 
 
 def loads(text: bytes) -> Any:
@@ -13,7 +13,8 @@ def loads(text: bytes) -> Any:
     try:
         return orjson.loads(text)
     except orjson.JSONDecodeError:
-        return orjson.loads(re.sub(_ESCAPES, lambda match: match[1] or rb"\ufffd", text))
+        # With escaped backslashes spelled another way, every backslash starts an escape.
+        return orjson.loads(re.sub(_HALF_PAIR, "\ufffd".encode(), text.replace(rb"\\", rb"\u005c")))
 
 
 class Lines:
@@ -22,24 +23,33 @@ class Lines:
     def __init__(self, limit: int) -> None:
         self._limit = limit
         self._start = bytearray()
-        self._too_long = False
+        self._skipping = False
+
+    @property
+    def held(self) -> int:
+        """The bytes of a line that has not ended."""
+        return len(self._start)
+
+    def skip(self) -> None:
+        """Drop the line that has not ended, and the rest of it when that comes."""
+        self._skipping = True
+        self._start.clear()
 
     def feed(self, data: bytes) -> list[bytes | None]:
         """The lines that `data` completes. None stands for one over the limit, as soon as that is known."""
         *ends, rest = data.split(b"\n")
         lines: list[bytes | None] = []
         for end in ends:
-            if self._too_long:
-                self._too_long = False
+            if self._skipping:
+                self._skipping = False
             elif len(self._start) + len(end) > self._limit:
                 lines.append(None)
             else:
-                lines.append(bytes(self._start) + end if self._start else end)
+                lines.append(b"".join((self._start, end)) if self._start else end)
             self._start.clear()
-        if not self._too_long:
+        if not self._skipping:
             self._start += rest
             if len(self._start) > self._limit:
-                self._too_long = True
-                self._start.clear()
+                self.skip()
                 lines.append(None)
         return lines

@@ -17,21 +17,25 @@ class Method(Struct, Generic[R], forbid_unknown_fields=True, omit_defaults=True)
     rpc_result: ClassVar[Any]
     repeatable: ClassVar[bool]
     bulky: ClassVar[bool]
+    waits: ClassVar[bool]
 
 
 M = TypeVar("M", bound=type[Method[Any]])
 _declared: dict[str, type[Method[Any]]] = {}
 
 
-def method(name: str, *, repeatable: bool = False, bulky: bool = False) -> Callable[[M], M]:
+def method(
+    name: str, *, repeatable: bool = False, bulky: bool = False, waits: bool = False
+) -> Callable[[M], M]:
     """Declare a method. `repeatable` says that a client may send it again after losing the connection.
 
     `bulky` says that its reply can be megabytes, so it waits while the client is behind with its reading.
+    `waits` says that it only waits for something, so it holds up no other request and ends with its connection.
     """
 
     def declare(params: M) -> M:
         params.rpc_name = name
-        params.repeatable, params.bulky = repeatable, bulky
+        params.repeatable, params.bulky, params.waits = repeatable, bulky, waits
         [params.rpc_result] = get_args(vars(params)["__orig_bases__"][0])
         _declared[name] = params
         return params

@@ -1,3 +1,5 @@
+import asyncio
+import itertools
 import json
 import random
 import threading
@@ -10,7 +12,7 @@ from arbiter_protocol.errors import ArbiterError
 from arbiter_protocol.methods.context import Compact, GetContext, GetUsage, Reset
 from arbiter_protocol.methods.conversations import Search
 from arbiter_protocol.methods.daemon import Stop
-from arbiter_protocol.types import ToolCall
+from arbiter_protocol.types import ToolCall, Usage
 from arbiterd.agents.context import Context
 from arbiterd.agents.cuts import find_cut
 from arbiterd.records import record
@@ -269,6 +271,11 @@ async def test_many_turns_with_kills_and_restarts_are_never_refused_and_lose_not
     assert (model.overflows, len(model.summaries) > turns // 30) == (0, True)
 
 
+def test_the_reasoning_behind_an_answer_does_not_count_as_filling_the_window():
+    answer = record("index", "assistant", "42", position=2, usage=Usage(100, 7000))
+    assert Context([record("index", "user", "?", position=1), answer]).tokens(0) < 110
+
+
 def test_a_reply_that_was_streaming_when_a_summary_landed_counts_as_older_than_it():
     history = [
         *talk(3),
@@ -279,3 +286,50 @@ def test_a_reply_that_was_streaming_when_a_summary_landed_counts_as_older_than_i
     for position, each in enumerate(history, 1):
         each.position = position
     assert [each.rebased for each in Context(history).items() if each.text in "ab"] == [True, False]
+
+
+async def test_a_dense_conversation_is_summarised_and_the_instructions_are_not_blamed(small, model):
+    chat = await small(records=talk(4, 20))
+    model.script(Say("ok", prompt_tokens=7900))
+    await chat.turn("go")
+    await chat.until(lambda state: {"summary", "notice"} & {each.role for each in state.entries})
+    assert "notice" not in roles(chat)
+
+
+async def test_a_window_that_holds_less_than_estimated_overflows_only_once(small, model):
+    chat = await small(records=talk(30))
+    too_long = Fail(400, "context_length_exceeded")
+    model.respond = lambda seen: too_long if seen.tokens > 5500 else Say("ok")
+    for n in range(30):
+        assert (await chat.turn(f"{n} " + "w" * 1000)).state == "complete"
+    assert len(model.requests) == 31
+
+
+async def test_a_turn_that_cannot_fit_because_summaries_fail_says_so(small, model):
+    chat = await small(records=talk(100))
+    model.summarise = lambda seen: Fail(400, "summaries are broken")
+    assert "summaries are broken" in (await chat.turn("go")).error
+
+
+async def test_a_full_turn_and_a_command_that_wait_together_never_summarise_at_once(small, model):
+    chat = await small(records=talk(100))
+    hold, answers = threading.Event(), itertools.count()
+    model.summarise = lambda seen: Say(f"Summary {next(answers)}.", hold=hold)
+    first = asyncio.create_task(chat.call(Compact))
+    await eventually(lambda: model.summaries)
+    second = asyncio.create_task(chat.call(Compact))
+    await chat.call(GetContext)
+    turn_id = await chat.send("x" * 27_000)
+    await chat.until(lambda state: state.activity)
+    hold.set()
+    await asyncio.gather(first, second, chat.wait(turn_id))
+    assert len({each.last for each in model.summaries}) == len(model.summaries)
+
+
+async def test_a_warning_is_given_once_in_each_conversation_even_across_restarts(small, home):
+    chat = await small(records=talk(30), ARBITER_COMPACT_DISABLED="1", ARBITER_COMPACT_THRESHOLD="0.2")
+    await chat.turn("one")
+    home.stop()
+    home.start(ARBITER_COMPACT_DISABLED="1", ARBITER_COMPACT_THRESHOLD="0.2")
+    await chat.turn("two")
+    assert [each.role for each in await chat.history()].count("notice") == 1

@@ -1,13 +1,20 @@
+import asyncio
+import shutil
 import sqlite3
+import subprocess
 
 import pytest
 
+from arbiter_protocol.errors import ArbiterError
 from arbiter_protocol.methods.context import Reset
 from arbiter_protocol.methods.conversations import Create, History, List, Search, SetDraft
 from arbiter_protocol.methods.daemon import Flush, GetStatus
+from arbiter_protocol.methods.folders import CreateFolder, ListFolders
+from arbiter_protocol.methods.turns import Send
 from arbiter_protocol.methods.views import GetInputHistory, RememberInput
+from arbiter_protocol.types import Attachment
 from arbiterd.records import TurnOptions, record
-from arbiterd.store import conversations, entries, turns
+from arbiterd.store import conversations, entries, snapshots
 from arbiterd.store.ledger import Ledger
 from tests.support import seeding
 from tests.support.chat import Chat
@@ -135,7 +142,7 @@ def test_no_hot_query_scans_a_table(home):
         ledger.append(record("index", "assistant", "reply"))
         ledger.finish(first, "interrupted")
         ledger.close()
-        turns.load(db, chat), entries.in_view(db, chat, "index")
+        snapshots.load(db, chat), entries.in_view(db, chat, "index")
         conversations.list_page(db, 1, List(cursor="1:1")), conversations.list_page(db, 1, List(folder_id=0))
         db.set_trace_callback(None)
         for query in queries:
@@ -144,3 +151,49 @@ def test_no_hot_query_scans_a_table(home):
             except sqlite3.OperationalError:  # A line of a trigger.
                 continue
             assert not [step for step in plan if step.startswith("SCAN")], query
+
+
+async def test_a_missing_attachment_blocks_no_later_turn(home, connect, model):
+    lost = record("index", "user", "look", attachments=(Attachment("a.png", "image/png", 1, "0" * 64),))
+    with seeding.database(home) as db:
+        entries.append(db, chat := seeding.thread(db, [], title="t"), [lost])
+    home.start()
+    assert (await (await Chat.open(await connect(), chat)).turn("well?")).state == "complete"
+    assert "not available" in model.requests[0].messages[0][1]
+
+
+async def test_a_database_that_was_read_only_at_the_start_is_saved_to_once_that_is_fixed(home, connect):
+    with seeding.database(home) as db:
+        chat = seeding.thread(db, ["old"], title="t")
+    path = home.path / "tenants.db"
+    if not shutil.which("chattr") or subprocess.run(["chattr", "+i", path], capture_output=True).returncode:
+        pytest.skip("files cannot be made immutable here")
+    try:
+        home.start()
+        chat = await Chat.open(await connect(), chat)
+        with pytest.raises(ArbiterError, match="readonly"):
+            await chat.send("refused")
+    finally:
+        subprocess.run(["chattr", "-i", path], check=True)
+    await asyncio.wait_for(chat.until(lambda state: not state.storage_error), 10)
+    assert (await chat.turn("new")).state == "complete"
+    assert [text for _, text in await chat.said()] == ["old", "new", "echo: new"]
+
+
+async def test_once_a_write_meets_a_damaged_page_nothing_more_is_written(home, connect):
+    with seeding.database(home) as db:
+        chat = seeding.thread(db, ["old"], title="t")
+    [(page,)] = home.sql("SELECT rootpage FROM sqlite_master WHERE name = 'conversation_folders'")
+    [(size,)] = home.sql("PRAGMA page_size")
+    with (home.path / "tenants.db").open("r+b") as file:
+        file.seek((page - 1) * size)
+        file.write(b"\xff" * size)
+    before = (home.path / "tenants.db").read_bytes()
+    home.start()
+    chat = await Chat.open(await connect(), chat)
+    for change in (ListFolders(), CreateFolder("f"), Send(chat.id, "refused")):
+        with pytest.raises(ArbiterError, match=r"damaged.*backup"):
+            await chat.client.call(change)
+    assert "damaged" in chat.state.storage_error and await chat.said() == [("user", "old")]
+    home.stop()
+    assert (home.path / "tenants.db").read_bytes() == before

@@ -5,12 +5,14 @@ import pytest
 
 from arbiter_protocol import events
 from arbiter_protocol.errors import ArbiterError, Code
+from arbiter_protocol.methods.context import Compact, GetUsage
 from arbiter_protocol.methods.conversations import Delete, Restore, Update
-from arbiter_protocol.methods.daemon import Stop
+from arbiter_protocol.methods.daemon import Flush, Stop
 from arbiter_protocol.methods.turns import Cancel, Continue, Edit, GetTurn
 from arbiterd.agents.titles import as_title
 from tests.support.chat import Chat
-from tests.support.script import Fail, Say
+from tests.support.script import Fail, Say, call
+from tests.support.tools import write_agent
 from tests.support.waiting import eventually
 
 
@@ -203,3 +205,26 @@ async def test_the_trash_stops_a_turn_and_refuses_input_until_restored(chat, mod
 @pytest.mark.parametrize("answer", ["", "word " * 11, 'Hi," User: Hello. How can I help?', "a\x1b[31mb"])
 def test_an_answer_that_is_no_title_is_not_used(answer):
     assert as_title(answer) is None
+
+
+async def test_a_delegate_that_fails_keeps_what_it_had_said(chat, home, model):
+    home.configure(provider="retries = 0")
+    write_agent(home, "cook")
+    model.script(call("delegate", agent="cook", task="soup"), Say("First, boil", drop=True), Say("Sorry."))
+    assert (await chat.turn("go")).state == "complete"
+    said = [(each.text, each.status, each.depth) for each in await chat.history() if each.agent == "cook"]
+    assert said == [("soup", "complete", 1), ("First, boil", "failed", 1)]
+    assert home.sql("SELECT * FROM partials") == []
+
+
+async def test_the_totals_count_the_title_and_a_summary_that_was_refused(chat, model):
+    model.respond = model.title = lambda seen: Say("abc", prompt_tokens=99)
+    model.summarise = lambda seen: Say("abc", prompt_tokens=99, length=True)
+    await chat.turn("hello")
+    await chat.until(lambda state: state.conversation.titled)
+    with pytest.raises(ArbiterError):
+        await chat.call(Compact)
+    await chat.client.call(Flush())
+    [row] = (await chat.call(GetUsage)).rows
+    assert chat.state.conversation.total_tokens == 100 * len(model.seen)
+    assert row.input_tokens == 99 * len(model.seen)

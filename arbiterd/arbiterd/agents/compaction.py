@@ -12,9 +12,9 @@ from arbiter_protocol.tasks import Tasks
 from arbiter_protocol.types import ContextUse
 from arbiterd.agents.context import BYTES_PER_TOKEN
 from arbiterd.agents.cuts import TRIMMED_CHARS, Cut, find_cut, trimming_gain
-from arbiterd.agents.seat import Seat
+from arbiterd.agents.seat import Listener, Seat
 from arbiterd.agents.summary import Summariser
-from arbiterd.providers.base import Round
+from arbiterd.providers.base import Fault, ModelError, Round
 from arbiterd.records import Record, record
 
 log = logging.getLogger(__name__)
@@ -34,7 +34,6 @@ class Compactor:
         self._watched = False
         self._learned: dict[str, int] = {}
         self._rest, self._rest_until = _FIRST_REST, 0
-        self._warned: set[str] = set()
 
     @property
     def busy(self) -> bool:
@@ -50,7 +49,7 @@ class Compactor:
     def consider(self, seat: Seat) -> None:
         """Start compacting if the threshold is passed."""
         due = self._share(seat) >= seat.services.config.tuning.compact_threshold
-        if due and not self.busy and seat.context.position >= self._rest_until:
+        if due and seat.context.position >= self._rest_until:
             self._start(seat)
 
     async def make_room(self, seat: Seat) -> None:
@@ -69,13 +68,22 @@ class Compactor:
         """The provider refused a request as too long. Returns whether the next one will be shorter."""
         if window:
             self._learned[seat.model.id] = window
+        elif seat.model.window and seat.model.window / 2 < seat.tokens() < self.window(seat):
+            self._learned[seat.model.id] = (
+                seat.tokens()
+            )  # It counts differently, or keeps room for the reply.
         before = seat.context.size
         if self.busy:
             await self._wait(seat)
         if seat.context.size >= before:
             believed = min(self.window(seat), seat.tokens())
             self._start(seat, window=max(1, believed >> attempt), forced=True)
-            await self._wait(seat)
+            if isinstance(failure := await self._wait(seat), ArbiterError):
+                raise ModelError(
+                    Fault.FINAL,
+                    f"The conversation is too long for {seat.model.id}, and could not be summarised. "
+                    f"{failure.message} Try again, choose another model, or use /reset.",
+                )
         return seat.context.size < before
 
     async def force(self, seat: Seat) -> int:
@@ -96,8 +104,10 @@ class Compactor:
     def _start(
         self, seat: Seat, window: int | None = None, forced: bool = False, asked: bool = False
     ) -> None:
-        work = self._attempt(seat, window or self.window(seat), forced, asked)
-        self._task = self._tasks.spawn(f"compact {seat.agent.id}", work)
+        """One at a time: a second summary of the same entries would undo part of the first."""
+        if not self.busy:
+            work = self._attempt(seat, window or self.window(seat), forced, asked)
+            self._task = self._tasks.spawn(f"compact {seat.agent.id}", work)
 
     async def _wait(self, seat: Seat, show: bool = True) -> int | ArbiterError:
         task = self._task
@@ -138,14 +148,14 @@ class Compactor:
     async def _compact(self, seat: Seat, window: int, forced: bool, asked: bool) -> int:
         per_token = seat.bytes_per_token()
         threshold = min(seat.services.config.tuning.compact_threshold, _FULL)
-        room = window * threshold * per_token - seat.overhead
-        fits = window * _FULL * per_token - seat.overhead
+        room = (window * threshold - seat.overhead_tokens()) * per_token
+        fits = (window * _FULL - seat.overhead_tokens()) * per_token
         if room <= 0 and not forced:
             await self._warn_once(
                 seat,
-                f"The instructions and tools alone take about {seat.overhead / per_token:.0f} of the model's "
-                f"{window} tokens, which compaction cannot shrink. Shorten AGENTS.md, give the agent fewer "
-                "capabilities, or use a model with a larger window.",
+                f"The instructions and tools alone ({seat.overhead:,} bytes) leave little of the model's "
+                f"{window:,} tokens, and compaction cannot shrink them. Shorten AGENTS.md, give the agent "
+                "fewer capabilities, or use a model with a larger window.",
             )
             if seat.context.size < fits or fits <= 0:
                 return 0
@@ -178,10 +188,15 @@ class Compactor:
     async def _summarise(self, seat: Seat, cut: Cut, room: int, per_token: float) -> int:
         model = await seat.other_model(seat.agent.advisor_model)
         window = self.window(seat) if model is seat.model else model.window or _ASSUMED_WINDOW
-        summariser = Summariser(model, window, max(64, min(room, _MOST_SUMMARY_TOKENS)), per_token)
+        summariser = Summariser(model, window, max(64, min(room, _MOST_SUMMARY_TOKENS)), max(1, per_token))
         earlier = seat.context.summary.text if seat.context.summary else ""
         covered = sum(each.position < cut.first_kept for each in seat.context.records) - len(cut.pinned)
-        text = await summariser.summarise(earlier, cut.covered, lambda done: self._show(seat, done))
+        try:
+            text = await summariser.summarise(earlier, cut.covered, lambda done: self._show(seat, done))
+        except (ArbiterError, asyncio.CancelledError):
+            if summariser.usage.input_tokens:
+                seat.thread.spend(seat.agent.id, model.id, summariser.usage)
+            raise
         entry = record(seat.agent.id, "summary", text, model=model.id, usage=summariser.usage)
         entry.first_kept, entry.pinned = cut.first_kept, self._pins(seat, cut)
         await self._store(seat, entry, cut.gain - len(text) + len(earlier))
@@ -197,6 +212,4 @@ class Compactor:
         await seat.thread.append(entry, ContextUse(tokens, seat.model.id, seat.model.window))
 
     async def _warn_once(self, seat: Seat, text: str) -> None:
-        if text[:30] not in self._warned:
-            self._warned.add(text[:30])
-            await seat.thread.append(record(seat.agent.id, "notice", text))
+        await Listener(seat.thread, seat.agent.id).notice(text, once=True)

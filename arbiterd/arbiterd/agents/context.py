@@ -46,8 +46,9 @@ class Context:
         self.records: list[Record] = []  # Prompts, replies and results that are in play.
         self.summary: Record | None = None
         self.position = 0  # Of the last record added.
+        self.notices: set[str] = set()  # What the user has been told, failures aside.
         self._trims: list[Record] = []
-        self._rebased_before = self._native_from = 0
+        self._rebased_before = self._native_from = self._floor = 0
         self._measured: tuple[int, int] | None = None  # Tokens by the provider's count, and the size then.
         self._restart()
         for each in records:
@@ -60,17 +61,28 @@ class Context:
         if entry.role in ("user", "assistant", "tool"):
             self.records.append(entry)
             self._fold(entry)
-            if (
-                entry.role == "assistant"
-                and entry.usage
-                and not entry.usage.estimated
-                and entry.usage.input_tokens
-            ):
-                self._measured = (entry.usage.input_tokens + entry.usage.output_tokens, self.size)
-            return
+            if entry.role == "assistant":
+                self._measure(entry)
+        elif self._rebase(entry):
+            self._rebased_before, self._measured = entry.position, None
+            self._restart()
+        elif entry.role == "notice" and entry.status == "complete":
+            self.notices.add(entry.text)
+
+    def _measure(self, reply: Record) -> None:
+        if (usage := reply.usage) and usage.input_tokens and not usage.estimated:
+            # Reasoning is billed as output, but takes up room only until the model has answered.
+            kept = (
+                usage.output_tokens if reply.tool_calls else min(usage.output_tokens, text_size(reply.text))
+            )
+            self._measured = (usage.input_tokens + kept, self.size)
+
+    def _rebase(self, entry: Record) -> bool:
+        """Apply an entry that changes how earlier ones are sent. False if it is not one."""
         if entry.role == "reset":
             self.records, self.summary, self._trims = [], None, []
-        elif entry.role == "summary":
+            self._floor = entry.position + 1
+        elif entry.role == "summary" and entry.first_kept >= self._floor:  # Or a reset has overtaken it.
             self.summary = entry
             self.records = [
                 r for r in self.records if r.position >= entry.first_kept or r.position in entry.pinned
@@ -81,9 +93,8 @@ class Context:
         elif entry.drops_native:
             self._native_from = entry.position
         else:
-            return
-        self._rebased_before, self._measured = entry.position, None
-        self._restart()
+            return False
+        return True
 
     def items(self) -> list[Item]:
         """The next request. The list is the caller's to keep."""

@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import partial
 
+from arbiter_protocol.errors import ArbiterError
 from arbiter_protocol.types import INDEX, ContextUse, Usage
 from arbiterd.agents.calls import run_calls
 from arbiterd.agents.compaction import Compactor
@@ -158,9 +159,14 @@ class Turn:
             await self.thread.append(seat.entry("user", task))
             try:
                 return await self._work(seat)
-            except (Paused, ModelError) as error:
-                self.thread.retract(agent_id)
+            except (Paused, ArbiterError) as error:
+                await self._keep_unfinished(seat)
                 raise ToolError(f"{agent_id} did not finish: {error}") from None
+
+    async def _keep_unfinished(self, seat: Seat) -> None:
+        if said := self.thread.streamed(seat.agent.id):
+            text, reasoning = said.get("text", ""), said.get("reasoning", "")
+            await self.thread.append(seat.entry("assistant", text, reasoning=reasoning, status="failed"))
 
     async def _consult(self, agent_id: str, question: str) -> str:
         seat = self._seats[agent_id]

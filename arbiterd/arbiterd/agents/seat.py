@@ -12,6 +12,8 @@ from arbiterd.providers.base import Fault, Model, ModelError, Request, Sink, Too
 from arbiterd.records import Record, record
 from arbiterd.tools.base import Scope, Tool
 
+_DENSEST_PROSE = 2.0  # Bytes per token. A count beyond that is put down to the conversation.
+
 
 class Listener(Sink):
     """Shows a conversation what its model is waiting for."""
@@ -23,8 +25,9 @@ class Listener(Sink):
     def activity(self, text: str | None) -> None:
         self.thread.activity(text)
 
-    async def notice(self, text: str) -> None:
-        await self.thread.append(record(self.agent, "notice", text))
+    async def notice(self, text: str, *, once: bool = False) -> None:
+        if not once or text not in (await self.thread.context(self.agent)).notices:
+            await self.thread.append(record(self.agent, "notice", text))
 
 
 @dataclass
@@ -51,9 +54,15 @@ class Seat:
     def tokens(self) -> int:
         return self.context.tokens(self.overhead)
 
+    def overhead_tokens(self) -> float:
+        rate = (self.context.size + self.overhead) / max(1, self.tokens())
+        return self.overhead / max(_DENSEST_PROSE, min(BYTES_PER_TOKEN, rate))
+
     def bytes_per_token(self) -> float:
-        """As this model has been counting; never more hopeful than the usual figure."""
-        return min(BYTES_PER_TOKEN, (self.context.size + self.overhead) / max(1, self.tokens()))
+        """Of the conversation, as this model has been counting; never more hopeful than the usual figure."""
+        return min(
+            BYTES_PER_TOKEN, max(1, self.context.size) / max(1, self.tokens() - self.overhead_tokens())
+        )
 
     def request(self) -> Request:
         agent, self._asked_at = self.agent, self.context.position

@@ -33,6 +33,8 @@ async def suggest_title(seat: Seat) -> str | None:
     except (ArbiterError, TimeoutError) as error:
         log.info("No title from the model: %s", error)
         return None
+    if reply.usage:
+        seat.thread.spend(seat.agent.id, model.id, reply.usage)
     return None if reply.cut_short else as_title(reply.text)
 
 

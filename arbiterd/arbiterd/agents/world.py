@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Protocol
 
-from arbiter_protocol.types import Approval, ContextUse, Conversation, StreamKind
+from arbiter_protocol.types import Approval, ContextUse, Conversation, StreamKind, Usage
 from arbiterd.agents.context import Context
 from arbiterd.agents.definitions import Roster
 from arbiterd.providers.models import Models
@@ -35,6 +35,9 @@ class Thread(Protocol):
     ) -> None:
         """Add an entry. `completes` names a turn that ends with it, in the same commit."""
 
+    def spend(self, agent: str, model: str, usage: Usage) -> None:
+        """Count a model call that leaves no entry."""
+
     async def take_steering(self, agent: str) -> None: ...
 
     async def start_tool(self, agent: str, call_id: str) -> None: ...
@@ -42,6 +45,9 @@ class Thread(Protocol):
     async def ask(self, approval: Approval) -> Verdict: ...
 
     def stream(self, kind: StreamKind, agent: str, call_id: str, text: str) -> None: ...
+
+    def streamed(self, agent: str) -> dict[str, str]:
+        """A delegated agent's unfinished `text` and `reasoning`, where it has any."""
 
     def retract(self, agent: str) -> None: ...
 

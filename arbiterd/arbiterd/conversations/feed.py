@@ -8,7 +8,7 @@ from arbiter_protocol.methods.conversations import EntryPage
 from arbiter_protocol.types import Entry
 from arbiterd.conversations.audience import Subscriber, notification
 from arbiterd.records import page
-from arbiterd.store.turns import TAIL_ENTRIES
+from arbiterd.store.snapshots import TAIL_ENTRIES
 
 
 class Feed:
@@ -37,6 +37,12 @@ class Feed:
         )
         for subscriber, tail in tuple(self.subscribers.items()):
             self.subscribe(subscriber, tail)
+
+    def streamed(self, agent: str) -> dict[str, str]:
+        """A delegated agent's unfinished text and reasoning, by kind."""
+        return {
+            each.kind: each.text for each in self.state.streams if each.agent == agent and not each.call_id
+        }
 
     def is_reply(self, agent: str) -> bool:
         return self.state.turn is not None and self.state.turn.agent == agent

@@ -4,16 +4,16 @@ import asyncio
 import contextlib
 from collections.abc import Callable
 from functools import partial
+from weakref import WeakValueDictionary
 
 from arbiter_protocol import events, limits
 from arbiter_protocol.errors import ArbiterError, Code, not_found
-from arbiter_protocol.tasks import Tasks
 from arbiter_protocol.types import Conversation
 from arbiterd.agents.loop import Sender
 from arbiterd.agents.world import Services
 from arbiterd.conversations.live import Live, Surroundings
 from arbiterd.conversations.runner import Runner
-from arbiterd.store import erasing, forks, meta, turns
+from arbiterd.store import erasing, forks, meta, snapshots, turns
 from arbiterd.store.connection import Db
 from arbiterd.store.ledger import Ledger
 
@@ -30,19 +30,20 @@ class Hub:
         self._store = around.store
         self._services = services
         self._nobody = nobody
-        self._loading: dict[int, asyncio.Task[ArbiterError | None]] = {}
+        self._loading: WeakValueDictionary[int, asyncio.Lock] = WeakValueDictionary()
         self._sweep_due = False
-        self._tasks = Tasks()
         self._store.writer.on_error = self._storage_changed
 
     async def get(self, tenant_id: int, conversation_id: int) -> Runner:
-        """The conversation, which stays in memory at least until the caller next waits."""
-        while (runner := self.loaded.pop(conversation_id, None)) is None:
-            if conversation_id not in self._loading:
-                self._loading[conversation_id] = self._tasks.spawn("load", self._load(conversation_id))
-            if error := await asyncio.shield(self._loading[conversation_id]):
-                raise error
-        self.loaded[conversation_id] = runner
+        """The conversation, which stays in memory at least until the caller next waits.
+
+        Callers get it in the order they asked, so input sent while it loads keeps its order.
+        """
+        if conversation_id in self._loading or conversation_id not in self.loaded:
+            async with self._loading.setdefault(conversation_id, asyncio.Lock()):
+                if conversation_id not in self.loaded:
+                    await self._load(conversation_id)
+        runner = self.loaded[conversation_id] = self.loaded.pop(conversation_id)
         if runner.live.tenant_id != tenant_id:
             raise not_found("conversation", conversation_id)
         return runner
@@ -53,15 +54,22 @@ class Hub:
 
     async def refresh(self, tenant_id: int, wanted: Callable[[Conversation], bool]) -> None:
         """Have loaded conversations read their rows again, after a write that went past them."""
-        await asyncio.gather(*map(asyncio.shield, self._loading.values()))
+        for loading in list(self._loading.values()):
+            async with loading:
+                pass
         lives = [each.live for each in self.loaded.values() if each.live.tenant_id == tenant_id]
         commits = [live.commit(lambda ledger: None) for live in lives if wanted(live.conversation)]
         await asyncio.gather(*commits, return_exceptions=True)
 
     async def fork(self, tenant_id: int, conversation_id: int, before: int | None) -> Conversation:
         progress = await self._store.write(forks.begin, tenant_id, conversation_id, before)
-        while progress.done is None:
-            progress = await self._store.write(forks.advance, tenant_id, progress)
+        try:
+            while progress.done is None:
+                progress = await self._store.write(forks.advance, tenant_id, progress)
+        except ArbiterError:
+            self._store.writer.submit(partial(forks.abandon, at=progress), insist=True)
+            self._around.flusher.erase()
+            raise
         self._around.flusher.index_soon()
         return self.announce(tenant_id, progress.done)
 
@@ -73,8 +81,7 @@ class Hub:
             copies = await self._store.write(erasing.begin, conversation_id)
             await runner.close()
         self.loaded.pop(conversation_id, None)
-        runner.live.feed.publish(events.Purged())
-        runner.live.feed.subscribers.clear()
+        runner.live.purged()
         self._around.watchers.announce(tenant_id, events.ConversationPurged(conversation_id))
         patience = 2 if self._store.size() < _ERASED_AT_ONCE_BYTES else 0
         await asyncio.wait([self._around.flusher.erase()], timeout=patience)
@@ -84,11 +91,11 @@ class Hub:
         """Settle what the last daemon left: carry it on after a restart, and otherwise close it."""
         restarted_at, unsettled, erase = await self._store.read(_left_over)
         carry = now - restarted_at < _CARRY_SECONDS
-        settle = Ledger.carry_on if carry else partial(Ledger.abandon, why=_STOPPED)
+        change = Ledger.carry_on if carry else partial(Ledger.abandon, why=_STOPPED)
         if restarted_at:
             self._store.writer.submit(partial(meta.clear, name="restarted_at"), insist=True)
         for tenant_id, conversation_id in unsettled:
-            (await self.get(tenant_id, conversation_id)).live.commit(settle, insist=True)
+            (await self.get(tenant_id, conversation_id)).live.settle(change)
         if erase:
             self._store.writer.submit(erasing.abandon_builds, insist=True)
             self._around.flusher.erase()
@@ -99,14 +106,13 @@ class Hub:
     async def stop(self, restart_at: int | None) -> None:
         """End all work and hand everything to the writer. With `restart_at`, the next daemon carries on."""
         self._around.stopping = True
-        await self._tasks.close()
         await asyncio.gather(*(runner.close() for runner in self.loaded.values()))
         if restart_at:
             self._store.writer.submit(partial(meta.put, name="restarted_at", value=restart_at), insist=True)
             return
         for runner in self.loaded.values():
             if runner.live.conversation.state != "idle" or runner.live.dirty:
-                runner.live.commit(partial(Ledger.abandon, why=_STOPPED), insist=True)
+                runner.live.settle(partial(Ledger.abandon, why=_STOPPED))
 
     def sweep_soon(self) -> None:
         if not self._sweep_due:
@@ -123,23 +129,17 @@ class Hub:
             excess -= size
             del self.loaded[conversation_id]
 
-    async def _load(self, conversation_id: int) -> ArbiterError | None:
-        try:
-            found = await self._store.read(turns.load, conversation_id)
-        except ArbiterError as error:
-            return error
-        finally:
-            del self._loading[conversation_id]
+    async def _load(self, conversation_id: int) -> None:
+        found = await self._store.read(snapshots.load, conversation_id)
         if found is None:
-            return not_found("conversation", conversation_id)
+            raise not_found("conversation", conversation_id)
         if self._around.stopping:
-            return ArbiterError(Code.STOPPING, "The daemon is stopping.")
+            raise ArbiterError(Code.STOPPING, "The daemon is stopping.")
         tenant_id, state = found
         state.storage_error = self._store.writer.error
         live = Live(self._around, tenant_id, state)
         self.loaded[conversation_id] = Runner(live, self._services, self._nobody(tenant_id), self.sweep_soon)
         self.sweep_soon()
-        return None
 
     def _storage_changed(self, error: str | None) -> None:
         for runner in self.loaded.values():

@@ -1,26 +1,32 @@
 """A conversation in memory. Changes go to disk through a ledger first, and are published once they are there."""
 
 import asyncio
+import logging
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TypeVar
 
 from arbiter_protocol import events, limits, reducer
+from arbiter_protocol.errors import ArbiterError
 from arbiter_protocol.events import Snapshot
 from arbiter_protocol.methods.conversations import EntryPage
-from arbiter_protocol.types import Approval, ContextUse, Conversation, Decision, Stream, StreamKind
+from arbiter_protocol.methods.turns import TurnState
+from arbiter_protocol.types import Approval, ContextUse, Conversation, Decision, Stream, StreamKind, Usage
 from arbiterd.agents.context import Context
 from arbiterd.agents.world import Verdict
 from arbiterd.conversations.audience import Subscriber, Watchers
+from arbiterd.conversations.contexts import Contexts
 from arbiterd.conversations.feed import Feed
 from arbiterd.conversations.flusher import Flusher
+from arbiterd.conversations.waits import Waits
 from arbiterd.records import Assignment, Record, weight
-from arbiterd.store import entries, partials, turns
+from arbiterd.store import entries, partials, snapshots, spending, turns
 from arbiterd.store.connection import Db, Job
 from arbiterd.store.ledger import Happening, Ledger
 from arbiterd.store.store import Store
 
 T = TypeVar("T")
+log = logging.getLogger(__name__)
 
 _BASE_BYTES = 20_000
 _ENTRY_BYTES = 600
@@ -47,8 +53,8 @@ class Live:
         self._weighed = (-1, 0)  # The tail's size, and the `seq` at which that was true.
         self._draft_dirty = False
         self._unsaved: dict[tuple[StreamKind, str, str], list[str]] = {}
-        self._contexts: dict[str, Context] = {}
-        self._arrivals: list[list[Record]] = []  # What was added while each context was being read.
+        self._contexts = Contexts(around.store, self.id)
+        self._waits = Waits()
         self._verdicts: dict[int, asyncio.Future[Verdict]] = {}
 
     @property
@@ -64,9 +70,7 @@ class Live:
         state = self.feed.state
         if self._weighed[0] != state.seq:
             self._weighed = (state.seq, sum(weight(each) + _ENTRY_BYTES for each in state.entries))
-        return (
-            _BASE_BYTES + self._weighed[1] + sum(context.footprint() for context in self._contexts.values())
-        )
+        return _BASE_BYTES + self._weighed[1] + self._contexts.footprint()
 
     # The way to disk
 
@@ -90,6 +94,10 @@ class Live:
 
         return self._submit(job, then, insist)
 
+    def settle(self, change: Callable[[Ledger], None]) -> None:
+        """Make a change that nobody waits for. It is moot if the conversation is purged first."""
+        self.commit(change, insist=True).add_done_callback(_log_fault)
+
     def flush(self) -> None:
         if self._unsaved:
             streams = [Stream(*key, _saved_part(key[0], pieces)) for key, pieces in self._unsaved.items()]
@@ -98,7 +106,7 @@ class Live:
         if self._draft_dirty:
             self._draft_dirty, draft = False, self.feed.state.draft
             self._around.flusher.forget(self)
-            self._submit(lambda db: turns.save_draft(db, self.id, draft), None, insist=True)
+            self._submit(lambda db: snapshots.save_draft(db, self.id, draft), None, insist=True)
 
     def _submit(self, job: Job[T], then: Callable[[T], None] | None, insist: bool) -> asyncio.Future[T]:
         self._writes += 1
@@ -110,10 +118,7 @@ class Live:
     def _apply(self, happening: Happening) -> None:
         match happening:
             case Record():
-                if context := self._contexts.get(happening.agent):
-                    context.add(happening)
-                for arrivals in self._arrivals:
-                    arrivals.append(happening)
+                self._contexts.add(happening)
                 self.feed.publish(events.EntryAdded(happening.clip()))
             case Assignment():
                 self.on_assignment(happening)
@@ -125,6 +130,11 @@ class Live:
                     )
             case _:
                 self.feed.publish(happening)
+                self._waits.hear(happening)
+
+    def purged(self) -> None:
+        self._apply(events.Purged())
+        self.feed.subscribers.clear()
 
     # For clients
 
@@ -137,6 +147,15 @@ class Live:
             if self.feed.state.entries[0] is held[0]:
                 return older
         return None
+
+    async def wait(self, turn_id: int) -> TurnState:
+        """Until the turn is neither queued nor running."""
+        while True:
+            moved = self._waits.moved(turn_id)
+            turn = await self._around.store.read(turns.get, self.id, turn_id)
+            if turn.state not in ("queued", "running"):
+                return turn
+            await moved.wait()
 
     def detach(self, subscriber: Subscriber) -> None:
         self.feed.subscribers.pop(subscriber, None)
@@ -158,18 +177,7 @@ class Live:
     # For the turn: this is `agents.world.Thread`.
 
     async def context(self, agent: str) -> Context:
-        if agent not in self._contexts:
-            arrivals: list[Record] = []
-            self._arrivals.append(arrivals)
-            try:
-                read = await self._around.store.read(lambda db: Context(entries.in_view(db, self.id, agent)))
-            finally:
-                self._arrivals = [each for each in self._arrivals if each is not arrivals]
-            for each in arrivals:
-                if each.agent == agent:
-                    read.add(each)
-            self._contexts.setdefault(agent, read)
-        return self._contexts[agent]
+        return await self._contexts.get(agent)
 
     async def append(
         self, entry: Record, use: ContextUse | None = None, completes: int | None = None
@@ -184,6 +192,9 @@ class Live:
         if reducer.ends_streams(entry):
             self._drop_unsaved(entry.agent, entry.call_id or "")
         await self.commit(change, insist=True)
+
+    def spend(self, agent: str, model: str, usage: Usage) -> None:
+        self.settle(lambda ledger: spending.add_side_call(ledger.db, self.id, agent, model, usage))
 
     async def take_steering(self, agent: str) -> None:
         if any(each.mode == "steer" and not each.held for each in self.feed.state.queue):
@@ -214,6 +225,9 @@ class Live:
         else:
             self.feed.publish(events.Progress(kind, agent, call_id, _saved_part(kind, [text])))
 
+    def streamed(self, agent: str) -> dict[str, str]:
+        return self.feed.streamed(agent)
+
     def retract(self, agent: str) -> None:
         self._drop_unsaved(agent, "")
         self._submit(lambda db: partials.discard(db, self.id, agent, ""), None, insist=True)
@@ -225,6 +239,11 @@ class Live:
 
     def _drop_unsaved(self, agent: str, call_id: str) -> None:
         self._unsaved = {key: pieces for key, pieces in self._unsaved.items() if key[1:] != (agent, call_id)}
+
+
+def _log_fault(commit: asyncio.Future[None]) -> None:
+    if (error := commit.exception()) and not isinstance(error, ArbiterError):
+        log.error("A change could not be saved", exc_info=error)
 
 
 def _saved_part(kind: StreamKind, pieces: list[str]) -> str:

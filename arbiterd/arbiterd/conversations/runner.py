@@ -7,16 +7,17 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 
 from arbiter_protocol.errors import ArbiterError
+from arbiter_protocol.methods.turns import Send
 from arbiter_protocol.tasks import Tasks
-from arbiter_protocol.types import Mode, Status
+from arbiter_protocol.types import Status
 from arbiterd.agents.compaction import Compactor
 from arbiterd.agents.loop import Paused, Sender, Turn
 from arbiterd.agents.seat import Seat
 from arbiterd.agents.titles import suggest_title
 from arbiterd.agents.world import Services
+from arbiterd.conversations import uploads
 from arbiterd.conversations.live import Live
 from arbiterd.records import Assignment, TurnOptions, record
-from arbiterd.store import entries
 from arbiterd.store.ledger import Ledger
 
 log = logging.getLogger(__name__)
@@ -35,6 +36,7 @@ class Runner:
         self._compactors: dict[str, Compactor] = {}
         self._tasks = Tasks()
         self._holds = 0
+        self._cancelled: int | None = None  # The last turn that someone asked to stop.
         self._titling = self._closed = False
 
     @property
@@ -51,24 +53,15 @@ class Runner:
         finally:
             self._holds -= 1
 
-    async def send(
-        self,
-        sender: Sender,
-        agent: str,
-        text: str,
-        options: TurnOptions,
-        mode: Mode,
-        key: str | None,
-        files: dict[str, bytes],
-    ) -> int:
+    async def send(self, sender: Sender, agent: str, sent: Send) -> int:
         def change(ledger: Ledger) -> int:
-            if files:
-                entries.add_files(ledger.db, ledger.id, files)
-            return ledger.send(agent, text, options, mode, key)
+            attachments = tuple(uploads.keep(ledger.db, ledger.id, each) for each in sent.attachments)
+            options = TurnOptions(sent.model, tuple(sent.allow), sent.max_cost, attachments)
+            return ledger.send(agent, sent.text, options, sent.mode, sent.key)
 
         def accepted(turn_id: int) -> None:
             self._remember(sender, [turn_id])
-            if (draft := self.live.feed.state.draft) and text.startswith(draft.strip()):
+            if (draft := self.live.feed.state.draft) and sent.text.startswith(draft.strip()):
                 self.live.set_draft("")
                 self.live.flush()
 
@@ -81,11 +74,13 @@ class Runner:
     async def cancel(self, turn_id: int | None = None) -> None:
         """Stop the running turn, or withdraw queued input. Returns once the turn's end is queued for disk."""
         if turn_id is not None and not self._runs(turn_id):
-            await self.live.commit(lambda ledger: ledger.withdraw(turn_id))
+            turn_id = await self.live.commit(partial(Ledger.withdraw, turn_id=turn_id))
+            if turn_id is None:
+                return
         elif self._current is None and self.live.dirty:  # A turn may be on its way to disk.
             await self.live.commit(lambda ledger: None)
         if self._current and (turn_id is None or self._runs(turn_id)):
-            task = self._current[1]
+            self._cancelled, task = self._current
             if not task.cancelling():  # A second cancel would cut its clean-up short.
                 task.cancel()
             await asyncio.wait([task])
@@ -95,9 +90,9 @@ class Runner:
         return await self._turn(Assignment(0, agent, TurnOptions()), sender).seat(agent)
 
     async def reset(self, agent: str) -> None:
-        self.compactor(agent).cancel()
+        marker = record(agent, "reset", f"Cleared what {agent} sees.")
         await self.live.commit(
-            lambda ledger: ledger.reset(record(agent, "reset", f"Cleared what {agent} sees."))
+            lambda ledger: ledger.reset(marker), first=lambda _: self.compactor(agent).cancel()
         )
 
     def compactor(self, agent: str) -> Compactor:
@@ -153,7 +148,7 @@ class Runner:
 
     def _ended(self, turn_id: int, task: asyncio.Task[None]) -> None:
         # Here rather than in `_run`, which never starts if it is cancelled at once.
-        if task.cancelled() and not self._closed:
+        if task.cancelled() and (turn_id == self._cancelled or not self._closed):
             self._finish(turn_id, "interrupted", None)
         if self._runs(turn_id):
             self._current = None
@@ -161,8 +156,8 @@ class Runner:
 
     def _finish(self, turn_id: int, status: Status, error: str | None, pause: bool = False) -> None:
         self.live.flush()
-        self.live.commit(lambda ledger: ledger.finish(turn_id, status, error, pause=pause), insist=True)
+        self.live.settle(lambda ledger: ledger.finish(turn_id, status, error, pause=pause))
 
     async def _title(self, seat: Seat) -> None:
         title = await suggest_title(seat)
-        await self.live.commit(lambda ledger: ledger.suggest_title(title), insist=True)
+        self.live.settle(lambda ledger: ledger.suggest_title(title))

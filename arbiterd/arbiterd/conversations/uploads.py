@@ -1,4 +1,4 @@
-"""Checks the files sent with a prompt."""
+"""Checks and stores the files sent with a prompt."""
 
 import re
 
@@ -6,6 +6,8 @@ from arbiter_protocol import limits
 from arbiter_protocol.errors import ArbiterError, Code, invalid
 from arbiter_protocol.methods.turns import Upload
 from arbiter_protocol.types import Attachment
+from arbiterd.store import entries
+from arbiterd.store.connection import Db
 
 # By content, since providers refuse an image whose stated type is wrong.
 _IMAGES = {
@@ -16,7 +18,8 @@ _IMAGES = {
 }
 
 
-def describe(upload: Upload) -> Attachment:
+def keep(db: Db, conversation_id: int, upload: Upload) -> Attachment:
+    """Part of a write job, so that hashing holds up no client and input keeps its order."""
     import hashlib
 
     if len(upload.data) > limits.ATTACHMENT_BYTES:
@@ -24,4 +27,6 @@ def describe(upload: Upload) -> Attachment:
     media_type = next((kind for kind, start in _IMAGES.items() if re.match(start, upload.data)), "text/plain")
     if media_type == "text/plain" and b"\0" in upload.data:
         raise invalid(f"{upload.name} is neither UTF-8 text nor a PNG, JPEG, GIF or WebP image.")
-    return Attachment(upload.name, media_type, len(upload.data), hashlib.sha256(upload.data).hexdigest())
+    sha256 = hashlib.sha256(upload.data).hexdigest()
+    entries.add_files(db, conversation_id, {sha256: upload.data})
+    return Attachment(upload.name, media_type, len(upload.data), sha256)

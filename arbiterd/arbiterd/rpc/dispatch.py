@@ -1,13 +1,15 @@
 """From a line of JSON-RPC to its reply, through jsonrpcserver."""
 
 import asyncio
+import contextlib
 import inspect
 import logging
 from collections.abc import Awaitable, Callable, Mapping
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 import orjson
+from msgspec import UNSET
 
 from arbiter_protocol import framing, limits
 from arbiter_protocol.errors import ArbiterError, Code, invalid
@@ -23,6 +25,7 @@ with without_init("jsonrpcserver"):
 
 log = logging.getLogger(__name__)
 
+M = TypeVar("M", bound=Method[Any])
 Methods = Mapping[str, Callable[..., Awaitable[Result]]]
 _encode = msgspec.json.Encoder().encode
 
@@ -32,6 +35,8 @@ def error_reply(code: Code, message: str, request_id: object = None) -> bytes:
 
 
 _INVALID = error_reply(Code.INVALID_REQUEST, "Invalid Request")
+_OVER_BUDGET = (Code.LIMIT, "Not run: the batch's replies passed their size limit.")
+_CUT_OFF = (Code.STOPPING, "The daemon stopped before it could answer.")
 
 
 async def dispatch(methods: Methods, context: object, line: bytes) -> bytes | None:
@@ -44,22 +49,31 @@ async def dispatch(methods: Methods, context: object, line: bytes) -> bytes | No
         return await _dispatch_one(methods, context, request)
     if len(request) > limits.BATCH_ITEMS:
         return error_reply(Code.LIMIT, f"A batch holds at most {limits.BATCH_ITEMS} requests.")
-    # Item by item, since jsonrpcserver fails a whole batch for one bad item.
-    replies, room = [], limits.BATCH_REPLY_BYTES
-    for item in request:
-        if reply := await _dispatch_one(methods, context, item, refuse=room < 0):
+    return await _dispatch_batch(methods, context, request)
+
+
+async def _dispatch_batch(methods: Methods, context: object, items: list[Any]) -> bytes | None:
+    """Item by item, since jsonrpcserver fails a whole batch for one bad item. Cancelled, it runs no more."""
+    replies, room, task = [], limits.BATCH_REPLY_BYTES, asyncio.current_task()
+    assert task
+    for item in items:
+        refusal = _CUT_OFF if task.cancelling() else _OVER_BUDGET if room < 0 else None
+        if reply := await _dispatch_one(methods, context, item, refusal):
             replies.append(reply)
             room -= len(reply)
+        if not refusal:
+            with contextlib.suppress(asyncio.CancelledError):
+                await asyncio.sleep(0)
     return b"[%s]" % b",".join(replies) if replies else None
 
 
-async def _dispatch_one(methods: Methods, context: Any, item: Any, refuse: bool = False) -> bytes | None:
+async def _dispatch_one(
+    methods: Methods, context: Any, item: Any, refusal: tuple[Code, str] | None = None
+) -> bytes | None:
     if not _well_formed(item):
         return _INVALID
-    if refuse:
-        reply = error_reply(
-            Code.LIMIT, "Not run: the batch's replies passed their size limit.", item.get("id")
-        )
+    if refusal:
+        reply = error_reply(*refusal, item.get("id"))
     elif item["method"] not in methods:
         reply = error_reply(Code.METHOD_NOT_FOUND, "Method not found", item.get("id"))
     else:
@@ -78,22 +92,30 @@ def _well_formed(item: Any) -> bool:
     )
 
 
+def _checked(params: type[M], positional: object, named: dict[str, object]) -> M:
+    if positional:
+        raise invalid("Params must be named: send an object, not an array.")
+    if None in named.values():  # Null means the default, except where it differs from leaving a field out.
+        defaults = dict(zip(params.__struct_fields__[::-1], params.__struct_defaults__[::-1], strict=False))
+        named = {k: v for k, v in named.items() if v is not None or defaults.get(k, UNSET) is UNSET}
+    try:
+        checked: M = msgspec.convert(named, params)
+    except (msgspec.ValidationError, RecursionError) as error:
+        raise invalid(f"Invalid params: {error}") from None
+    return checked
+
+
 def protocol_methods(call: Callable[[Any, Method[Any]], Awaitable[Any]]) -> Methods:
     """Each declared method, as jsonrpcserver wants it."""
 
-    async def serve(params: type[Method[Any]], caller: Any, positional: object, named: object) -> Result:
+    async def serve(params: type[Method[Any]], caller: Any, positional: object, named: Any) -> Result:
         try:
-            if positional:
-                raise invalid("Params must be named: send an object, not an array.")
-            try:
-                checked = msgspec.convert(named, params)
-            except (msgspec.ValidationError, RecursionError) as error:
-                raise invalid(f"Invalid params: {error}") from None
+            checked = _checked(params, positional, named)
             return Success(orjson.Fragment(_encode(await call(caller, checked))))
         except ArbiterError as error:
             return Error(error.code, error.message, *([] if error.data is None else [error.data]))
         except asyncio.CancelledError:
-            return Error(Code.STOPPING, "The daemon stopped before it could answer.")
+            return Error(*_CUT_OFF)
         except Exception:  # jsonrpcserver would send the exception's text to the client.
             log.exception("%s failed", params.rpc_name)
             return Error(Code.INTERNAL, "Internal error; the daemon's log has the details.")

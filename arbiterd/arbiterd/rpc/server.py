@@ -11,6 +11,7 @@ from arbiter_protocol.tasks import Tasks
 from arbiterd.daemon import Daemon
 from arbiterd.rpc.connection import Connection
 from arbiterd.rpc.dispatch import protocol_methods
+from arbiterd.rpc.half_sent import HalfSent
 
 
 def _allow_files(wanted: int) -> None:
@@ -21,10 +22,10 @@ def _allow_files(wanted: int) -> None:
 
 @contextlib.asynccontextmanager
 async def serve_socket(daemon: Daemon, listener: socket.socket) -> AsyncIterator[None]:
-    methods, tasks = protocol_methods(Connection.call), Tasks()
+    methods, tasks, half_sent = protocol_methods(Connection.call), Tasks(), HalfSent()
     _allow_files(4 * limits.CONNECTIONS)
     server = await asyncio.get_running_loop().create_unix_server(  # type: ignore[call-arg]
-        lambda: Connection(daemon, methods, tasks),
+        lambda: Connection(daemon, methods, tasks, half_sent),
         sock=listener,
         backlog=limits.CONNECTIONS,
         cleanup_socket=False,  # The file may be systemd's.

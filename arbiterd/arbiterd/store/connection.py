@@ -31,6 +31,10 @@ def error_code(error: BaseException) -> int:
     return getattr(error, "sqlite_errorcode", 0) & 0xFF
 
 
+def is_damage(error: BaseException) -> bool:
+    return error_code(error) in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
+
+
 def is_storage_fault(error: BaseException) -> bool:
     """Whether the disk or the file is at fault, as against the job."""
     return error_code(error) in _STORAGE_FAULTS
@@ -51,3 +55,10 @@ class Connection(aiosqlite.Connection):
     async def run(self, job: Job[T]) -> T:
         result: T = await self._execute(job, self._conn)  # type: ignore[no-untyped-call]
         return result
+
+    async def reopen(self) -> None:
+        def swap(old: Db) -> None:
+            self._connection = self._connector()
+            old.close()
+
+        await self.run(swap)

@@ -1,5 +1,6 @@
 """Entries: appended, and read back a page at a time."""
 
+import contextlib
 import time
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -7,8 +8,7 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from arbiter_protocol.errors import not_found
-from arbiter_protocol.methods.context import Spending
+from arbiter_protocol.errors import ArbiterError, not_found
 from arbiter_protocol.methods.conversations import EntryPage
 from arbiter_protocol.types import MESSAGE_ROLES
 from arbiterd.records import Record, page
@@ -145,18 +145,10 @@ def file(db: Db, conversation_id: int, sha256: str) -> bytes:
 
 
 def with_files(db: Db, conversation_id: int, entry: Record) -> Record:
+    """An imported entry may name a file that did not come with it."""
     if entry.attachments:
-        entry.files = {each.sha256: file(db, conversation_id, each.sha256) for each in entry.attachments}
+        entry.files = {}
+        for each in entry.attachments:
+            with contextlib.suppress(ArbiterError):
+                entry.files[each.sha256] = file(db, conversation_id, each.sha256)
     return entry
-
-
-def spending(db: Db, conversation_id: int) -> list[Spending]:
-    rows = db.execute(
-        """SELECT agent, coalesce(details ->> 'model', ''), count(*),
-                  coalesce(sum(details ->> '$.usage.input_tokens'), 0),
-                  coalesce(sum(details ->> '$.usage.cached_tokens'), 0),
-                  coalesce(sum(details ->> '$.usage.output_tokens'), 0), sum(details ->> '$.usage.cost')
-           FROM entries WHERE conversation_id = ? AND details -> 'usage' IS NOT NULL GROUP BY 1, 2""",
-        (conversation_id,),
-    )
-    return [Spending(*row) for row in rows]

@@ -41,6 +41,14 @@ def begin(db: Db, tenant_id: int, source: int, before: int | None) -> Forking:
     return advance(db, tenant_id, Forking(source, fork.id, last.id if last else 0))
 
 
+def abandon(db: Db, at: Forking) -> None:
+    """Leave an unfinished copy to be erased."""
+    db.execute(
+        "UPDATE threads SET shelf = ? WHERE conversation_id = ? AND shelf = ?",
+        (Shelf.ERASING, at.target, Shelf.BUILDING),
+    )
+
+
 def advance(db: Db, tenant_id: int, at: Forking) -> Forking:
     conversations.require(db, tenant_id, at.source)
     [(end, count, messages)] = db.execute(

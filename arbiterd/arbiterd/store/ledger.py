@@ -21,13 +21,11 @@ from arbiter_protocol.errors import ArbiterError, Code
 from arbiter_protocol.events import Event
 from arbiter_protocol.types import UNTITLED, Approval, ContextUse, Mode, Status
 from arbiterd.records import Assignment, Record, TurnOptions, record
-from arbiterd.store import conversations, entries, partials, turns
+from arbiterd.store import approvals, conversations, entries, partials, turns
 from arbiterd.store.briefing import briefing
 from arbiterd.store.connection import Db
-from arbiterd.store.turns import OPEN
 
 Happening = Event | Record | Assignment
-_options = msgspec.json.Decoder(TurnOptions).decode
 
 
 def _conflict(message: str) -> ArbiterError:
@@ -46,16 +44,7 @@ class Ledger:
 
     def close(self) -> list[Happening]:
         """What happened, led by the conversation's row as it now is."""
-        self.db.execute(
-            f"""UPDATE threads SET state = CASE
-                    WHEN EXISTS (SELECT 1 FROM approvals WHERE conversation_id = ?1 AND decision IS NULL)
-                        THEN 'approval'
-                    WHEN EXISTS (SELECT 1 FROM {OPEN} AND conversation_id = ?1 AND state != 'held') THEN 'running'
-                    WHEN paused OR EXISTS (SELECT 1 FROM {OPEN} AND conversation_id = ?1) THEN 'paused'
-                    ELSE 'idle' END
-                WHERE conversation_id = ?1""",
-            (self.id,),
-        )
+        turns.sum_up(self.db, self.id)
         first: list[Happening] = [events.Updated(conversations.get(self.db, self.id))]
         if self._queue_changed:
             first.append(events.QueueChanged(turns.queue(self.db, self.id)))
@@ -93,10 +82,8 @@ class Ledger:
     def send(
         self, agent: str, text: str, options: TurnOptions, mode: Mode = "queue", key: str | None = None
     ) -> int:
-        if key is not None:
-            query = "SELECT id FROM turns WHERE conversation_id = ? AND key = ?"
-            for (first,) in self.db.execute(query, (self.id, key)):
-                return int(first)
+        if key is not None and (first := turns.with_key(self.db, self.id, key)):
+            return first
         self._require_listed()
         states = self._open()
         if len(states) > limits.QUEUE_DEPTH:
@@ -104,35 +91,26 @@ class Ledger:
                 Code.LIMIT, f"{limits.QUEUE_DEPTH} inputs are queued already; wait, or remove some."
             )
         at_once = self._may_start and all(state == "held" for state in states.values())
-        turn_id = self._insert(agent, options, "" if at_once else text, mode, key, at_once)
-        if at_once:
-            self._begin(Assignment(turn_id, agent, options), text)
-        return turn_id
+        return self._accept(agent, text, options, mode, key, at_once)
 
     def edit(self, turn_id: int, text: str | None, mode: Mode | None) -> None:
         if turns.get(self.db, self.id, turn_id).state not in ("queued", "held"):
             raise _conflict(f"Turn {turn_id} has left the queue.")
-        query = "UPDATE turns SET text = coalesce(?, text), mode = coalesce(?, mode) WHERE id = ?"
-        self.db.execute(query, (text, mode, turn_id))
-        self._queue_changed = True
+        turns.edit(self.db, turn_id, text, mode)
+        self._queue_grew()
 
-    def withdraw(self, turn_id: int) -> None:
-        """Take input out of the queue, if it is still there."""
-        if turns.get(self.db, self.id, turn_id).state in ("queued", "held"):
+    def withdraw(self, turn_id: int) -> int | None:
+        """Take input out of the queue. If it is running instead, returns the turn that it is part of."""
+        state = turns.get(self.db, self.id, turn_id).state
+        if state in ("queued", "held"):
             self._end(turn_id, "interrupted", "Withdrawn from the queue.")
             self._queue_changed = True
+        return turns.running(self.db, self.id)[0].turn_id if state == "running" else None
 
     def take_steering(self, agent: str) -> None:
         """Let the steering input for this agent join its running turn."""
-        query = f"SELECT id, text, options FROM {OPEN} AND conversation_id = ? AND agent = ?"
-        waiting = self.db.execute(
-            f"{query} AND state = 'queued' AND mode = 'steer' ORDER BY id", (self.id, agent)
-        )
-        for turn_id, text, options in waiting.fetchall():
-            self.db.execute(
-                "UPDATE turns SET state = 'running', mode = 'joined', text = '' WHERE id = ?", (turn_id,)
-            )
-            self._prompt(Assignment(turn_id, agent, _options(options)), text, steered=True)
+        while taken := turns.take_next(self.db, self.id, steering=agent):
+            self._prompt(*taken, steered=True)
             self._queue_changed = True
 
     def proceed(self) -> list[int]:
@@ -140,7 +118,7 @@ class Ledger:
         self._require_listed()
         states = self._open()
         going = [turn_id for turn_id, state in states.items() if state == "held"]
-        self._move_queue("held", "queued")
+        self._queue_changed |= turns.move(self.db, self.id, "held", "queued")
         if "running" in states.values():
             if not going:
                 raise _conflict("A turn is running, and no input is held.")
@@ -148,34 +126,44 @@ class Ledger:
         [(paused,)] = self.db.execute("SELECT paused FROM threads WHERE conversation_id = ?", (self.id,))
         if paused or not going:
             going.insert(0, self._resume())
-        self.start_next()
+        self._start_next()
         return going
 
     def _resume(self) -> int:
         said = (each for each in entries.walk(self.db, self.id) if each.role == "user" and not each.depth)
         if (last := next(said, None)) is None:
             raise _conflict("There is nothing to continue.")
-        row = self.db.execute("SELECT options FROM turns WHERE id = ?", (last.turn_id,)).fetchone()
-        options = replace(_options(row[0]), attachments=()) if row else TurnOptions()
-        turn_id = self._insert(last.agent, options, "", "queue", None, self._may_start)
-        if self._may_start:
-            self._begin(Assignment(turn_id, last.agent, options), "")
+        options = replace(turns.options_of(self.db, last.turn_id), attachments=())
+        return self._accept(last.agent, "", options, "queue", None, self._may_start)
+
+    def _accept(
+        self, agent: str, text: str, options: TurnOptions, mode: Mode, key: str | None, at_once: bool
+    ) -> int:
+        turn_id = turns.add(self.db, self.id, agent, options, mode, key, None if at_once else text)
+        if at_once:
+            self._begin(Assignment(turn_id, agent, options), text)
+        else:
+            self._queue_grew()
         return turn_id
+
+    def _queue_grew(self) -> None:
+        if turns.queue_bytes(self.db, self.id) > limits.QUEUE_BYTES:
+            most = limits.QUEUE_BYTES // limits.MIB
+            raise ArbiterError(Code.LIMIT, f"The queue holds at most {most} MiB; wait, or remove some input.")
+        self._queue_changed = True
 
     # Turns
 
-    def start_next(self) -> None:
-        if not self._may_start or "running" in (states := self._open()).values() or not states:
-            return
-        query = f"SELECT id, agent, options, text FROM {OPEN} AND conversation_id = ? AND state = 'queued'"
-        if row := self.db.execute(f"{query} ORDER BY mode != 'steer', id LIMIT 1", (self.id,)).fetchone():
-            self.db.execute("UPDATE turns SET state = 'running', text = '' WHERE id = ?", (row[0],))
+    def _start_next(self) -> None:
+        states = self._open().values()
+        free = self._may_start and "queued" in states and "running" not in states
+        if free and (taken := turns.take_next(self.db, self.id)):
             self._queue_changed = True
-            self._begin(Assignment(row[0], row[1], _options(row[2])), row[3])
+            self._begin(*taken)
 
     def finish(self, turn_id: int, status: Status, error: str | None = None, *, pause: bool = False) -> None:
         """End a turn, unless it has ended, and start the next. A pause holds the queue instead."""
-        running = self._running()
+        running = turns.running(self.db, self.id)
         if turn_id not in [each.turn_id for each in running]:
             return
         if status != "complete":
@@ -187,46 +175,36 @@ class Ledger:
         conversations.update_thread(self.db, self.id, unseen=True, paused=pause)
         if pause:
             self.hold()
-        self.start_next()
+        self._start_next()
 
     def hold(self) -> None:
-        self._move_queue("queued", "held")
+        self._queue_changed |= turns.move(self.db, self.id, "queued", "held")
 
     def abandon(self, why: str) -> None:
         """End whatever was running when the daemon stopped, and hold the queue."""
         self.hold()
-        if running := self._running():
+        if running := turns.running(self.db, self.id):
             self.finish(running[0].turn_id, "interrupted", why)
 
     def carry_on(self) -> None:
         """Take up whatever was running when the daemon was restarted."""
-        if running := self._running():
+        if running := turns.running(self.db, self.id):
             turn = replace(running[0], carried=True)
             self._close_leftovers(running, "interrupted", resuming=turn.agent)
             self._happened += [events.TurnStarted(turn.turn_id, turn.agent), turn]
-        self.start_next()
+        self._start_next()
 
     # Approvals
 
     def ask(self, approval: Approval) -> int:
-        [(approval_id,)] = self.db.execute(
-            "INSERT INTO approvals (conversation_id, request) VALUES (?, ?) RETURNING id",
-            (self.id, f"{approval.tool}: {approval.summary}"),
-        )
+        approval_id = approvals.add(self.db, self.id, approval)
         self._happened.append(
             events.ApprovalAsked(replace(approval, id=approval_id, conversation_id=self.id))
         )
-        return int(approval_id)
+        return approval_id
 
     def decide(self, approval_id: int, decision: str, by: str) -> None:
-        [(earlier, who)] = self.db.execute(
-            "SELECT decision, decided_by FROM approvals WHERE id = ?", (approval_id,)
-        )
-        if earlier:
-            raise _conflict(f"Approval {approval_id} was already answered: {earlier}, by {who}.")
-        self.db.execute(
-            "UPDATE approvals SET decision = ?, decided_by = ? WHERE id = ?", (decision, by, approval_id)
-        )
+        approvals.decide(self.db, approval_id, decision, by)
         self._happened.append(events.ApprovalSettled(approval_id, decision, by))
 
     # The conversation
@@ -247,34 +225,7 @@ class Ledger:
             raise _conflict(f"Conversation {self.id} is in the trash; restore it first.")
 
     def _open(self) -> dict[int, str]:
-        return dict(
-            self.db.execute(f"SELECT id, state FROM {OPEN} AND conversation_id = ? ORDER BY id", (self.id,))
-        )
-
-    def _running(self) -> list[Assignment]:
-        """The running turn, then those that joined it."""
-        query = f"SELECT id, agent, options FROM {OPEN} AND conversation_id = ? AND state = 'running'"
-        rows = self.db.execute(f"{query} ORDER BY mode = 'joined', id", (self.id,))
-        return [Assignment(turn_id, agent, _options(options)) for turn_id, agent, options in rows]
-
-    def _insert(
-        self, agent: str, options: TurnOptions, text: str, mode: Mode, key: str | None, running: bool
-    ) -> int:
-        self._queue_changed |= not running
-        [(turn_id,)] = self.db.execute(
-            """INSERT INTO turns (conversation_id, key, agent, mode, state, options, text)
-               VALUES (?, ?, ?, ?, ?, ?, ?) RETURNING id""",
-            (
-                self.id,
-                key,
-                agent,
-                mode,
-                "running" if running else "queued",
-                msgspec.json.encode(options).decode(),
-                text,
-            ),
-        )
-        return int(turn_id)
+        return turns.open_states(self.db, self.id)
 
     def _begin(self, turn: Assignment, text: str) -> None:
         self._happened.append(events.TurnStarted(turn.turn_id, turn.agent))
@@ -293,25 +244,15 @@ class Ledger:
         self.append(entries.with_files(self.db, self.id, prompt))
 
     def _end(self, turn_id: int, status: Status, error: str | None) -> None:
-        self.db.execute(
-            "UPDATE turns SET state = ?, error = ?, text = '' WHERE id = ?", (status, error, turn_id)
-        )
+        turns.end(self.db, turn_id, status, error)
         self._happened.append(events.TurnFinished(turn_id, status, error))
-
-    def _move_queue(self, old: str, new: str) -> None:
-        waiting = f"SELECT id FROM {OPEN} AND conversation_id = ? AND state = ?"
-        if self.db.execute(
-            f"UPDATE turns SET state = ? WHERE id IN ({waiting})", (new, self.id, old)
-        ).rowcount:
-            self._queue_changed = True
 
     def _close_leftovers(
         self, running: list[Assignment], status: Status, resuming: str | None = None
     ) -> None:
-        query = "SELECT id FROM approvals WHERE conversation_id = ? AND decision IS NULL"
-        for (approval_id,) in self.db.execute(query, (self.id,)).fetchall():
+        for approval_id in approvals.waiting(self.db, self.id):
             self.decide(approval_id, "withdrawn", "the end of its turn")
         self.append(
             *partials.leftovers(self.db, self.id, [each.turn_id for each in running], status, resuming)
         )
-        self.db.execute("DELETE FROM partials WHERE conversation_id = ?", (self.id,))
+        partials.clear(self.db, self.id)

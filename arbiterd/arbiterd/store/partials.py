@@ -26,6 +26,10 @@ def discard(db: Db, conversation_id: int, agent: str, call_id: str) -> None:
     db.execute(query, (conversation_id, agent, call_id))
 
 
+def clear(db: Db, conversation_id: int) -> None:
+    db.execute("DELETE FROM partials WHERE conversation_id = ?", (conversation_id,))
+
+
 def leftovers(
     db: Db, conversation_id: int, turn_ids: list[int], status: Status, resuming: str | None = None
 ) -> list[Record]:

@@ -1,30 +1,19 @@
-"""Reads turns, the queue and approvals. `ledger` changes them."""
+"""The rows of turns. `ledger` decides what becomes of them."""
 
 import msgspec
 
 from arbiter_protocol import limits
 from arbiter_protocol.errors import not_found
-from arbiter_protocol.events import Snapshot
 from arbiter_protocol.methods.turns import TurnState
-from arbiter_protocol.types import ContextUse, Queued
-from arbiterd.store import conversations, entries
+from arbiter_protocol.types import Mode, Queued, Status
+from arbiterd.records import Assignment, TurnOptions
+from arbiterd.store import rows
 from arbiterd.store.connection import Db
 
 # SQLite uses a partial index only for a query that repeats its condition.
-OPEN = "turns INDEXED BY turns_open WHERE state IN ('queued', 'held', 'running')"
-TAIL_ENTRIES = 50
-
-
-def queue(db: Db, conversation_id: int) -> list[Queued]:
-    """The waiting input. Texts are clipped so that the whole queue fits one event."""
-    waiting = f"FROM {OPEN} AND conversation_id = ?1 AND state != 'running'"
-    [(count,)] = db.execute(f"SELECT count(*) {waiting}", (conversation_id,))
-    most = min(limits.CLIP_CHARS, limits.CLIP_CHARS * 2 // (count or 1))
-    rows = db.execute(f"SELECT id, text, agent, mode, state {waiting} ORDER BY id", (conversation_id,))
-    return [
-        Queued(turn_id, text[:most], agent, mode, state == "held", len(text) > most)
-        for turn_id, text, agent, mode, state in rows
-    ]
+_OPEN = "turns INDEXED BY turns_open WHERE state IN ('queued', 'held', 'running')"
+_OPEN_HERE = f"{_OPEN} AND conversation_id = ?1"
+_options = msgspec.json.Decoder(TurnOptions).decode
 
 
 def get(db: Db, conversation_id: int, turn_id: int) -> TurnState:
@@ -34,43 +23,113 @@ def get(db: Db, conversation_id: int, turn_id: int) -> TurnState:
     raise not_found("turn", f"{turn_id} in conversation {conversation_id}")
 
 
+def with_key(db: Db, conversation_id: int, key: str) -> int | None:
+    query = "SELECT id FROM turns WHERE conversation_id = ? AND key = ?"
+    row = db.execute(query, (conversation_id, key)).fetchone()
+    return int(row[0]) if row else None
+
+
+def options_of(db: Db, turn_id: int | None) -> TurnOptions:
+    row = db.execute("SELECT options FROM turns WHERE id = ?", (turn_id,)).fetchone()
+    return _options(row[0]) if row else TurnOptions()
+
+
+def open_states(db: Db, conversation_id: int) -> dict[int, str]:
+    return dict(db.execute(f"SELECT id, state FROM {_OPEN_HERE} ORDER BY id", (conversation_id,)))
+
+
+def running(db: Db, conversation_id: int) -> list[Assignment]:
+    """The running turn, then those that joined it."""
+    query = f"SELECT id, agent, options FROM {_OPEN_HERE} AND state = 'running' ORDER BY mode = 'joined', id"
+    return [Assignment(row[0], row[1], _options(row[2])) for row in db.execute(query, (conversation_id,))]
+
+
+def queue(db: Db, conversation_id: int) -> list[Queued]:
+    """The waiting input. Texts are clipped so that the whole queue fits one event."""
+    waiting = f"FROM {_OPEN_HERE} AND state != 'running'"
+    [(count,)] = db.execute(f"SELECT count(*) {waiting}", (conversation_id,))
+    most = min(limits.CLIP_CHARS, limits.CLIP_CHARS * 2 // (count or 1))
+    found = db.execute(f"SELECT id, text, agent, mode, state {waiting} ORDER BY id", (conversation_id,))
+    return [
+        Queued(turn_id, text[:most], agent, mode, state == "held", len(text) > most)
+        for turn_id, text, agent, mode, state in found
+    ]
+
+
+def queue_bytes(db: Db, conversation_id: int) -> int:
+    [(size,)] = db.execute(f"SELECT total(length(CAST(text AS BLOB))) FROM {_OPEN_HERE}", (conversation_id,))
+    return int(size)
+
+
 def unsettled(db: Db) -> list[tuple[int, int]]:
     """The tenant and id of each conversation with input queued or a turn running."""
     return db.execute(
         f"""SELECT tenant_id, conversation_id FROM threads
-            WHERE conversation_id IN (SELECT conversation_id FROM {OPEN} AND state != 'held')"""
+            WHERE conversation_id IN (SELECT conversation_id FROM {_OPEN} AND state != 'held')"""
     ).fetchall()
 
 
-def approval_home(db: Db, tenant_id: int, approval_id: int) -> int:
-    """The conversation that an approval belongs to."""
-    query = "SELECT conversation_id FROM approvals JOIN threads USING (conversation_id) WHERE id = ? AND tenant_id = ?"
-    for (conversation_id,) in db.execute(query, (approval_id, tenant_id)):
-        return int(conversation_id)
-    raise not_found("approval", approval_id)
+def add(
+    db: Db,
+    conversation_id: int,
+    agent: str,
+    options: TurnOptions,
+    mode: Mode,
+    key: str | None,
+    text: str | None,
+) -> int:
+    """A turn that is queued with its `text` or, given None, runs."""
+    return rows.insert(
+        db,
+        "turns",
+        conversation_id=conversation_id,
+        key=key,
+        agent=agent,
+        mode=mode,
+        state="running" if text is None else "queued",
+        options=msgspec.json.encode(options).decode(),
+        text=text or "",
+    )
 
 
-def load(db: Db, conversation_id: int) -> tuple[int, Snapshot] | None:
-    """The tenant and state of a conversation with no turn running."""
-    if (tenant_id := conversations.tenant_of(db, conversation_id)) is None:
+def edit(db: Db, turn_id: int, text: str | None, mode: Mode | None) -> None:
+    query = "UPDATE turns SET text = coalesce(?, text), mode = coalesce(?, mode) WHERE id = ?"
+    db.execute(query, (text, mode, turn_id))
+
+
+def take_next(db: Db, conversation_id: int, steering: str | None = None) -> tuple[Assignment, str] | None:
+    """Mark the next queued input as running, and give it with its text. Steering comes first.
+
+    With `steering`, take only steering for that agent, to join its running turn.
+    """
+    query = f"""SELECT id, agent, options, text FROM turns WHERE id = (
+                    SELECT id FROM {_OPEN_HERE} AND state = 'queued'
+                    AND (?2 IS NULL OR agent = ?2 AND mode = 'steer') ORDER BY mode != 'steer', id LIMIT 1)"""
+    if (row := db.execute(query, (conversation_id, steering)).fetchone()) is None:
         return None
-    tail = entries.history(db, conversation_id, TAIL_ENTRIES)
-    [(context, draft)] = db.execute(
-        "SELECT context_json, text FROM threads LEFT JOIN drafts USING (conversation_id) WHERE conversation_id = ?",
+    rows.update(db, "turns", row[0], state="running", text="", mode="joined" if steering else None)
+    return Assignment(row[0], row[1], _options(row[2])), row[3]
+
+
+def move(db: Db, conversation_id: int, old: str, new: str) -> bool:
+    """Give the waiting input in one state another. Returns whether there was any."""
+    query = f"UPDATE turns SET state = ?3 WHERE id IN (SELECT id FROM {_OPEN_HERE} AND state = ?2)"
+    return db.execute(query, (conversation_id, old, new)).rowcount > 0
+
+
+def end(db: Db, turn_id: int, status: Status, error: str | None) -> None:
+    db.execute("UPDATE turns SET state = ?, error = ?, text = '' WHERE id = ?", (status, error, turn_id))
+
+
+def sum_up(db: Db, conversation_id: int) -> None:
+    """Set the conversation's `state` from its turns and approvals."""
+    db.execute(
+        f"""UPDATE threads SET state = CASE
+                WHEN EXISTS (SELECT 1 FROM approvals WHERE conversation_id = ?1 AND decision IS NULL)
+                    THEN 'approval'
+                WHEN EXISTS (SELECT 1 FROM {_OPEN_HERE} AND state != 'held') THEN 'running'
+                WHEN paused OR EXISTS (SELECT 1 FROM {_OPEN_HERE}) THEN 'paused'
+                ELSE 'idle' END
+            WHERE conversation_id = ?1""",
         (conversation_id,),
     )
-    return tenant_id, Snapshot(
-        conversations.get(db, conversation_id),
-        tail.entries,
-        tail.more,
-        queue=queue(db, conversation_id),
-        draft=draft or "",
-        context=msgspec.json.decode(context, type=dict[str, ContextUse]),
-        conversation_id=conversation_id,
-    )
-
-
-def save_draft(db: Db, conversation_id: int, text: str) -> None:
-    db.execute("DELETE FROM drafts WHERE conversation_id = ?", (conversation_id,))
-    if text and conversations.tenant_of(db, conversation_id):
-        db.execute("INSERT INTO drafts VALUES (?, ?)", (conversation_id, text))

@@ -1,13 +1,15 @@
 """The one task that writes.
 
 Whatever is queued commits as one transaction, each job atomic on its own. A job may run more than once, since
-a failed transaction is tried again, so it changes nothing but the database.
+a failed transaction is tried again, so it changes nothing but the database. Once a write has met damage,
+nothing more is written, so that the file can be salvaged as it is.
 """
 
 import asyncio
 import contextlib
 import logging
 import os
+import sqlite3
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -16,7 +18,7 @@ from typing import Any, TypeVar
 
 from arbiter_protocol.errors import ArbiterError, Code
 from arbiterd.store import meta
-from arbiterd.store.connection import Connection, Db, Job, is_storage_fault
+from arbiterd.store.connection import Connection, Db, Job, error_code, is_damage, is_storage_fault
 from arbiterd.store.opening import explain
 
 T = TypeVar("T")
@@ -46,6 +48,7 @@ class Writer:
         self._identity = _identity(path)
         self._queue: list[_Queued] = []
         self._wake = asyncio.Event()
+        self._damaged = self._read_only = False
 
     def submit(
         self,
@@ -77,14 +80,28 @@ class Writer:
                 pause = min(pause * 2, _LAST_RETRY)
             self._wake.clear()
             batch, self._queue = self._queue, []
-            try:
-                if _identity(self._path) != self._identity:  # SQLite would go on writing to a deleted file.
-                    raise FileNotFoundError("it was moved or deleted; put it back, or restart the daemon")
-                await self._connection.run(partial(_commit, batch, self.error is not None))
-            except Exception as error:
-                self._failed(batch, explain(self._path, error))
+            if error := await self._write(batch):
+                self._failed(batch, error)
             else:
                 self._committed(batch)
+
+    async def _write(self, batch: list[_Queued]) -> str | None:
+        """Returns why the batch could not be saved, if it could not."""
+        if self._damaged:
+            return self.error
+        try:
+            if _identity(self._path) != self._identity:  # SQLite would go on writing to a deleted file.
+                raise FileNotFoundError("it was moved or deleted; put it back, or restart the daemon")
+            if self._read_only:  # SQLite decides that once, when it opens the file.
+                await self._connection.reopen()
+            await self._connection.run(partial(_commit, batch, self.error is not None))
+        except ArbiterError as error:
+            return error.message
+        except Exception as error:
+            self._damaged, self._read_only = is_damage(error), error_code(error) == sqlite3.SQLITE_READONLY
+            return explain(self._path, error)
+        self._read_only = False
+        return None
 
     def _committed(self, batch: list[_Queued]) -> None:
         self.last_commit = time.time()

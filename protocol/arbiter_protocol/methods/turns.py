@@ -42,7 +42,10 @@ class Send(Method[Accepted]):
 
 @method("turn.cancel")
 class Cancel(Method[Empty]):
-    """Stop the running turn and keep its partial reply, or withdraw the queued input `turn_id`."""
+    """Stop the running turn and keep its partial reply, or withdraw the queued input `turn_id`.
+
+    The id of steering that has joined the running turn stops that turn.
+    """
 
     conversation_id: Id
     turn_id: Id | None = None
@@ -85,7 +88,7 @@ class GetTurn(Method[TurnState]):
     turn_id: Id
 
 
-@method("turn.wait", repeatable=True)
+@method("turn.wait", repeatable=True, waits=True)
 class Wait(Method[TurnState]):
     """Answer once a turn is neither queued nor running."""
 

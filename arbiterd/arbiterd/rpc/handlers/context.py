@@ -9,7 +9,7 @@ from arbiterd.daemon import Daemon
 from arbiterd.providers.base import Item, Prompt
 from arbiterd.rpc.handlers.conversations import owned
 from arbiterd.rpc.registry import handles
-from arbiterd.store import entries
+from arbiterd.store import spending
 
 
 @handles(m.Compact)
@@ -51,5 +51,5 @@ def _messages(item: Item) -> Iterator[m.ContextMessage]:
 @handles(m.GetUsage)
 async def get_usage(daemon: Daemon, caller: Caller, params: m.GetUsage) -> m.SpendingReport:
     return m.SpendingReport(
-        await daemon.store.scan(lambda db: owned(db, caller, params.conversation_id, entries.spending))
+        await daemon.store.scan(lambda db: owned(db, caller, params.conversation_id, spending.report))
     )

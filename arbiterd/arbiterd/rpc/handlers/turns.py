@@ -1,18 +1,13 @@
 """Turns, the queue and approvals."""
 
-import asyncio
-
-from arbiter_protocol import events
 from arbiter_protocol.errors import invalid
 from arbiter_protocol.methods import turns as m
 from arbiter_protocol.types import Empty
 from arbiterd.callers import Caller
-from arbiterd.conversations.uploads import describe
 from arbiterd.daemon import Daemon
-from arbiterd.records import TurnOptions
 from arbiterd.rpc.handlers.conversations import owned
 from arbiterd.rpc.registry import handles
-from arbiterd.store import turns
+from arbiterd.store import approvals, turns
 
 _BLANK = "There is nothing to send: `text` is blank."
 
@@ -21,14 +16,9 @@ _BLANK = "There is nothing to send: `text` is blank."
 async def send(daemon: Daemon, caller: Caller, params: m.Send) -> m.Accepted:
     if not params.attachments and (not params.text or params.text.isspace()):
         raise invalid(_BLANK)
-    attachments = tuple(map(describe, params.attachments))
-    files = {each.sha256: upload.data for each, upload in zip(attachments, params.attachments, strict=True)}
     runner = await daemon.conversation(caller, params.conversation_id)
     agent = daemon.roster.get(params.agent or runner.live.conversation.agent).id
-    options = TurnOptions(params.model, tuple(params.allow), params.max_cost, attachments)
-    return m.Accepted(
-        await runner.send(daemon.sender(caller), agent, params.text, options, params.mode, params.key, files)
-    )
+    return m.Accepted(await runner.send(daemon.sender(caller), agent, params))
 
 
 @handles(m.Cancel)
@@ -54,34 +44,22 @@ async def continue_(daemon: Daemon, caller: Caller, params: m.Continue) -> m.Acc
 
 
 @handles(m.GetTurn)
-async def get_turn(daemon: Daemon, caller: Caller, params: m.GetTurn | m.Wait) -> m.TurnState:
+async def get_turn(daemon: Daemon, caller: Caller, params: m.GetTurn) -> m.TurnState:
     return await daemon.store.read(
         lambda db: owned(db, caller, params.conversation_id, turns.get, params.turn_id)
     )
 
 
-class _TurnWatcher(asyncio.Event):
-    def notify(self, event: events.Event | events.HomeEvent, line: bytes) -> None:
-        if isinstance(event, events.TurnFinished | events.QueueChanged | events.Purged):
-            self.set()
-
-
 @handles(m.Wait)
 async def wait(daemon: Daemon, caller: Caller, params: m.Wait) -> m.TurnState:
-    feed, watcher = (await daemon.conversation(caller, params.conversation_id)).live.feed, _TurnWatcher()
-    feed.subscribe(watcher, 0)
-    try:
-        while (turn := await get_turn(daemon, caller, params)).state in ("queued", "running"):
-            await watcher.wait()
-            watcher.clear()
-        return turn
-    finally:
-        feed.subscribers.pop(watcher, None)
+    runner = await daemon.conversation(caller, params.conversation_id)
+    with runner.held():
+        return await runner.live.wait(params.turn_id)
 
 
 @handles(m.Answer)
 async def answer(daemon: Daemon, caller: Caller, params: m.Answer) -> Empty:
-    conversation_id = await daemon.store.read(turns.approval_home, caller.tenant_id, params.approval_id)
+    conversation_id = await daemon.store.read(approvals.conversation_of, caller.tenant_id, params.approval_id)
     runner = await daemon.conversation(caller, conversation_id)
     await runner.live.answer(params.approval_id, params.decision, params.always, caller.who)
     return Empty()

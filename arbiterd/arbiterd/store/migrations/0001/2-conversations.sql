@@ -94,6 +94,14 @@ CREATE TABLE approvals (
 );
 CREATE INDEX approvals_by_conversation ON approvals (conversation_id, decision);
 
+-- Model calls that left no entry: titles, and summaries that were refused or cancelled.
+CREATE TABLE side_calls (
+    conversation_id INTEGER NOT NULL,
+    agent TEXT NOT NULL,
+    details TEXT NOT NULL                       -- JSON: `model` and `usage`, as in an entry
+);
+CREATE INDEX side_calls_by_conversation ON side_calls (conversation_id);
+
 CREATE TABLE drafts (conversation_id INTEGER PRIMARY KEY, text TEXT NOT NULL);
 
 -- Entries up to meta's `indexed_to` are in the index; the rest are its backlog.
@@ -117,6 +125,7 @@ CREATE TRIGGER conversations_take_their_parts AFTER DELETE ON conversations BEGI
     DELETE FROM turns WHERE conversation_id = old.id;
     DELETE FROM partials WHERE conversation_id = old.id;
     DELETE FROM approvals WHERE conversation_id = old.id;
+    DELETE FROM side_calls WHERE conversation_id = old.id;
     DELETE FROM drafts WHERE conversation_id = old.id;
 END;
 

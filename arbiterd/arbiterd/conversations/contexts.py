@@ -1,0 +1,37 @@
+"""What each agent of one conversation sees: read on first use, then kept up to date."""
+
+from arbiterd.agents.context import Context
+from arbiterd.records import Record
+from arbiterd.store import entries
+from arbiterd.store.store import Store
+
+
+class Contexts:
+    def __init__(self, store: Store, conversation_id: int) -> None:
+        self._store = store
+        self._id = conversation_id
+        self._by_agent: dict[str, Context] = {}
+        self._arrivals: list[list[Record]] = []  # What was added while each context was being read.
+
+    async def get(self, agent: str) -> Context:
+        if agent not in self._by_agent:
+            arrivals: list[Record] = []
+            self._arrivals.append(arrivals)
+            try:
+                read = await self._store.read(lambda db: Context(entries.in_view(db, self._id, agent)))
+            finally:
+                self._arrivals = [each for each in self._arrivals if each is not arrivals]
+            for each in arrivals:
+                if each.agent == agent:
+                    read.add(each)
+            self._by_agent.setdefault(agent, read)
+        return self._by_agent[agent]
+
+    def add(self, entry: Record) -> None:
+        if context := self._by_agent.get(entry.agent):
+            context.add(entry)
+        for arrivals in self._arrivals:
+            arrivals.append(entry)
+
+    def footprint(self) -> int:
+        return sum(context.footprint() for context in self._by_agent.values())

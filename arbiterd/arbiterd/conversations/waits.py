@@ -1,0 +1,29 @@
+"""Wakes those who wait for one turn, and nobody else."""
+
+import asyncio
+from weakref import WeakValueDictionary
+
+from arbiter_protocol import events
+
+
+class Waits:
+    def __init__(self) -> None:
+        self._by_turn: WeakValueDictionary[int, asyncio.Event] = WeakValueDictionary()
+
+    def moved(self, turn_id: int) -> asyncio.Event:
+        """Set when the turn next ends, is held, or is purged."""
+        return self._by_turn.setdefault(turn_id, asyncio.Event())
+
+    def hear(self, event: events.Event) -> None:
+        match event:
+            case events.TurnFinished():
+                turn_ids = [event.turn_id]
+            case events.QueueChanged():
+                turn_ids = [each.turn_id for each in event.queue if each.held]
+            case events.Purged():
+                turn_ids = list(self._by_turn)
+            case _:
+                return
+        for turn_id in turn_ids:
+            if moved := self._by_turn.pop(turn_id, None):
+                moved.set()
