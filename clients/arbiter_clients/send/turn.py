@@ -68,6 +68,8 @@ class Turn:
                 self._current = None
             case "entry" if event["entry"].get("turn_id") in self._ours:
                 self._add(event["entry"])
+            case "entry" if self._running and event["entry"]["role"] == "notice":
+                self._add(event["entry"])
             case "delta" if self._running:
                 self._console.stream(event["text"])
             case "activity" if self._running:

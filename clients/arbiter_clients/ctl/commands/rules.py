@@ -7,6 +7,7 @@ Examples:
 
 import argparse
 
+from arbiter_clients import cli
 from arbiter_clients.blocking import Session
 from arbiter_clients.ctl.output import add_json_flag, print_json
 from arbiter_clients.target import Target
@@ -14,8 +15,10 @@ from arbiter_protocol.errors import invalid
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("action", nargs="?", choices=("list", "revoke"), default="list")
-    parser.add_argument("id", metavar="ID", nargs="?", type=int, help="the rule to revoke")
+    parser.add_argument(
+        "action", nargs="?", choices=("list", "revoke"), default="list", help="list by default"
+    )
+    parser.add_argument("id", metavar="ID", nargs="?", type=cli.identifier, help="the rule to revoke")
     add_json_flag(parser)
 
 
