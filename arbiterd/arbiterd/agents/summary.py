@@ -16,7 +16,6 @@ _INSTRUCTIONS = (
 _RESULT_CHARS = 2000
 _MOST_PIECE_TOKENS = 100_000
 _SMALLEST_PIECE = 200
-_TRIES = 3
 
 
 def transcript(items: Sequence[Item]) -> str:
@@ -33,15 +32,23 @@ def transcript(items: Sequence[Item]) -> str:
     return "\n\n".join(lines)
 
 
-def _ask(summary: str, piece: str, words: int) -> str:
-    """A small model keeps what it read last and, unless given its first words, carries the transcript on."""
-    task = "Summarise the transcript: first the user's goal, then what they asked and learned."
+def _asks(summary: str, piece: str, words: int) -> list[str]:
+    """What to ask at each try.
+
+    A small model keeps what it read last, so the earlier summary follows the transcript. Told to summarise a
+    long one it may only copy it out, but it can answer a question about it.
+    """
+    material = f"<transcript>\n{piece}\n</transcript>\n\n"
+    task = "Summarise the transcript: first the user's goal, then what they asked and learned, and what was done."
     if summary:
-        task = (
-            f"<summary_so_far>\n{summary}\n</summary_so_far>\n\nWrite the summary so far again, "
-            "and add what the user asked and learned in the transcript, and what was done."
-        )
-    return f'<transcript>\n{piece}\n</transcript>\n\n{task} Use at most {words} words, and begin with "The user".'
+        material += f"<summary_so_far>\n{summary}\n</summary_so_far>\n\n"
+        task = "Write the summary so far again, and add what the user asked and learned, and what was done."
+    question = "What is the user trying to do, and what did they ask about? Answer in"
+    return [
+        f'{material}{task} Use at most {words} words, and begin with "The user".',
+        f'{material}{question} one short paragraph that begins with "The user".',
+        f'{material}{question} three sentences that begin with "The user".',
+    ]
 
 
 class Summariser:
@@ -73,8 +80,7 @@ class Summariser:
         return summary
 
     async def _extend(self, summary: str, piece: str, replaced: int) -> str:
-        for attempt in range(_TRIES):
-            ask = _ask(summary, piece, words=max(20, self._room // 2 >> attempt))
+        for ask in _asks(summary, piece, words=max(20, self._room // 2)):
             reply = await self._model.reply(
                 Request(_INSTRUCTIONS, [Prompt(ask)], max_tokens=self._most_tokens), Sink()
             )

@@ -120,7 +120,7 @@ async def test_a_default_that_cannot_be_had_gives_way_and_says_so_once(hub, home
     chat.events.clear()
     assert [await answer(chat), await answer(chat)] == [ANSWER] * 2
     added = [each.entry for each in chat.events if isinstance(each, events.EntryAdded)]
-    [notice] = [each.text for each in added if each.role == "notice"]
+    [notice] = [each.text for each in added if each.role == "notice" and "Qwen3" in each.text]
     assert "SmolLM2" in notice and "403" in notice
     assert added[-1].model == FALLBACK_MODEL
 

@@ -30,5 +30,6 @@ async def test_a_thread_carries_on_through_three_real_compactions(home, connect)
         *(f"{each.role}: {each.text}" for each in history if each.role in ("summary", "notice")), sep="\n\n"
     )
     assert len(summaries) >= 3
+    assert "Europe" in summaries[-1], "the goal was lost"
     assert all(any(word in summary for word in [*PLACES, "Europe"]) for summary in summaries)
     assert [each.text for each in history if each.role == "user"] == sent
