@@ -307,8 +307,20 @@ async def test_a_window_that_holds_less_than_estimated_overflows_only_once(small
 
 async def test_a_turn_that_cannot_fit_because_summaries_fail_says_so(small, model):
     chat = await small(records=talk(100))
-    model.summarise = lambda seen: Fail(400, "summaries are broken")
+    model.summarise = lambda seen: Fail(401, "summaries are broken")
     assert "summaries are broken" in (await chat.turn("go")).error
+    assert "summary" not in roles(chat)
+
+
+async def test_once_refused_a_thread_goes_on_from_an_excerpt_if_no_summary_is_usable(small, model):
+    chat = await small(records=talk(60))
+    model.summarise = lambda seen: Say(" ")
+    for n in range(30):
+        assert (await chat.turn(f"turn {n} " + "w" * 1500)).state == "complete"
+    sent = model.requests[-1].messages
+    assert "m0 " in sent[0][1] and "left out" in sent[0][1] and sent[-1][1].startswith("turn 29")
+    assert any("only their start and end" in each.text for each in await chat.history())
+    assert len(await chat.said()) == 120
 
 
 async def test_a_full_turn_and_a_command_that_wait_together_never_summarise_at_once(small, model):

@@ -102,6 +102,7 @@ def test_bad_requests_get_errors_that_name_the_cause_and_the_connection_lives(da
         assert "conversation_id" in wire.error("turn.send", text="x")["message"]
         assert "$.limit" in wire.error("conversation.list", limit=1001)["message"]
         assert "titel" in wire.error("conversation.create", titel="x")["message"]
+        assert "sheel" in wire.error("turn.send", conversation_id=1, text="x", allow=["sheel"])["message"]
         assert "absolute" in wire.error("conversation.create", cwd="here")["message"]
         assert "cursor" in wire.error("conversation.list", cursor="x")["message"]
         assert wire.error("conversation.attach", conversation_id=99)["code"] == Code.NOT_FOUND

@@ -10,11 +10,12 @@ import logging
 from arbiter_protocol.errors import ArbiterError
 from arbiter_protocol.tasks import Tasks
 from arbiter_protocol.types import ContextUse
-from arbiterd.agents.context import BYTES_PER_TOKEN
+from arbiterd.agents.context import BYTES_PER_TOKEN, shorten
 from arbiterd.agents.cuts import TRIMMED_CHARS, Cut, find_cut, trimming_gain
 from arbiterd.agents.seat import Listener, Seat
-from arbiterd.agents.summary import Summariser
+from arbiterd.agents.summary import Summariser, transcript
 from arbiterd.providers.base import Fault, ModelError, Round
+from arbiterd.providers.faults import Refusal
 from arbiterd.records import Record, record
 
 log = logging.getLogger(__name__)
@@ -23,7 +24,7 @@ _ASSUMED_WINDOW = 100_000  # Where it is unknown: at 75%, a budget of 300,000 by
 _FULL = 0.92  # Past this share of the window, a reply has no room.
 _KEPT_SHARE = 0.3  # Of the room under the threshold, for the recent rounds.
 _LEAST_GAIN = 0.05  # Of the window. Less is not worth a model call.
-_MOST_SUMMARY_TOKENS = 3000
+_LEAST_SUMMARY_TOKENS, _MOST_SUMMARY_TOKENS = 64, 3000
 _FIRST_REST = 8  # Entries to let pass after a failure; doubled each time.
 
 
@@ -161,11 +162,20 @@ class Compactor:
                 return 0
         room = room if room > 0 else max(fits, 0)
         cut = find_cut(seat.context, room * _KEPT_SHARE, forced=forced)
+        # Where a summary has not brought the count down, the next needs real text to work on.
+        least_gain = window * _LEAST_GAIN * (max(per_token, 2) if seat.context.summary else per_token)
         covered = 0
         if cut and not asked and seat.context.size - trimming_gain(cut.covered, TRIMMED_CHARS) < room * 0.6:
             await self._trim(seat, cut.first_kept, TRIMMED_CHARS)
-        elif cut and (forced or seat.context.size >= fits or cut.gain >= window * per_token * _LEAST_GAIN):
-            covered = await self._summarise(seat, cut, int(room / per_token / 5), per_token)
+        elif cut and (forced or seat.context.size >= fits or cut.gain >= least_gain):
+            covered = sum(each.position < cut.first_kept for each in seat.context.records) - len(cut.pinned)
+            most = max(_LEAST_SUMMARY_TOKENS, min(int(room / per_token / 5), _MOST_SUMMARY_TOKENS))
+            try:
+                await self._summarise(seat, cut, most, max(1, per_token))
+            except ModelError as error:
+                if asked or not forced or not _is_lasting(error):
+                    raise
+                await self._excerpt(seat, cut, int(most * per_token), error)
         if seat.context.size >= room and not asked:
             await self._trim_recent(seat, room)
         return covered
@@ -185,22 +195,35 @@ class Compactor:
                 seat, record(seat.agent.id, "trim", text, first_kept=before, model_chars=most), 0
             )
 
-    async def _summarise(self, seat: Seat, cut: Cut, room: int, per_token: float) -> int:
+    async def _summarise(self, seat: Seat, cut: Cut, most_tokens: int, per_token: float) -> None:
         model = await seat.other_model(seat.agent.advisor_model)
         window = self.window(seat) if model is seat.model else model.window or _ASSUMED_WINDOW
-        summariser = Summariser(model, window, max(64, min(room, _MOST_SUMMARY_TOKENS)), max(1, per_token))
-        earlier = seat.context.summary.text if seat.context.summary else ""
-        covered = sum(each.position < cut.first_kept for each in seat.context.records) - len(cut.pinned)
+        summariser = Summariser(model, window, most_tokens, per_token)
         try:
-            text = await summariser.summarise(earlier, cut.covered, lambda done: self._show(seat, done))
+            text = await summariser.summarise(
+                _earlier(seat), cut.covered, lambda done: self._show(seat, done)
+            )
         except (ArbiterError, asyncio.CancelledError):
             if summariser.usage.input_tokens:
                 seat.thread.spend(seat.agent.id, model.id, summariser.usage)
             raise
-        entry = record(seat.agent.id, "summary", text, model=model.id, usage=summariser.usage)
-        entry.first_kept, entry.pinned = cut.first_kept, self._pins(seat, cut)
-        await self._store(seat, entry, cut.gain - len(text) + len(earlier))
-        return covered
+        await self._cover(
+            seat, cut, record(seat.agent.id, "summary", text, model=model.id, usage=summariser.usage)
+        )
+
+    async def _excerpt(self, seat: Seat, cut: Cut, most_chars: int, why: ModelError) -> None:
+        """With the request refused and no summary to be had, the conversation could not go on otherwise."""
+        earlier = _earlier(seat)
+        text = shorten(
+            f"{earlier}\n\n{transcript(cut.covered)}".strip(), min(most_chars, len(earlier) + cut.gain // 2)
+        )
+        await self._cover(seat, cut, record(seat.agent.id, "summary", text))
+        warning = f"Earlier messages no longer fit, so the model sees only their start and end. {why.message}"
+        await seat.thread.append(record(seat.agent.id, "notice", warning, status="failed"))
+
+    async def _cover(self, seat: Seat, cut: Cut, summary: Record) -> None:
+        summary.first_kept, summary.pinned = cut.first_kept, self._pins(seat, cut)
+        await self._store(seat, summary, cut.gain - len(summary.text) + len(_earlier(seat)))
 
     def _pins(self, seat: Seat, cut: Cut) -> tuple[int, ...]:
         """A request that a newer one has followed meanwhile is pinned only if its replies are kept."""
@@ -213,3 +236,13 @@ class Compactor:
 
     async def _warn_once(self, seat: Seat, text: str) -> None:
         await Listener(seat.thread, seat.agent.id).notice(text, once=True)
+
+
+def _earlier(seat: Seat) -> str:
+    return seat.context.summary.text if seat.context.summary else ""
+
+
+def _is_lasting(error: ModelError) -> bool:
+    """Whether neither waiting nor a better key would help."""
+    refused_for_now = isinstance(error, Refusal) and not error.about_request
+    return error.fault is Fault.OVERFLOW or (error.fault is Fault.FINAL and not refused_for_now)

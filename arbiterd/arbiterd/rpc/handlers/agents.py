@@ -32,6 +32,13 @@ def _require_owner(daemon: Daemon, caller: Caller) -> None:
         raise ArbiterError(Code.FORBIDDEN, "Only the daemon's owner may do this.")
 
 
+def require_rule(daemon: Daemon, text: str) -> None:
+    if not daemon.toolbox.is_rule_name(name := text.partition(":")[0]):
+        raise invalid(
+            f"There is no tool {name}. A rule looks like `edit`, `edit:src/*` or `shell:git status`."
+        )
+
+
 def _info(daemon: Daemon, agent: Agent) -> m.AgentInfo:
     unknown = daemon.toolbox.unknown(agent.capabilities)
     warning = f"These capabilities match no tool: {', '.join(unknown)}." if unknown else None
@@ -101,11 +108,7 @@ async def list_rules(daemon: Daemon, caller: Caller, params: ListRules) -> Rules
 
 @handles(AddRule)
 async def add_rule(daemon: Daemon, caller: Caller, params: AddRule) -> Rule:
-    name = params.text.partition(":")[0]
-    if not daemon.toolbox.is_rule_name(name):
-        raise invalid(
-            f"There is no tool {name}. A rule looks like `edit`, `edit:src/*` or `shell:git status`."
-        )
+    require_rule(daemon, params.text)
     cwd = (await daemon.conversation(caller, params.conversation_id)).live.conversation.cwd
     return await daemon.store.write(rules.add, caller.tenant_id, home_of(cwd), params.text.strip())
 

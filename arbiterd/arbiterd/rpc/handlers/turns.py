@@ -5,6 +5,7 @@ from arbiter_protocol.methods import turns as m
 from arbiter_protocol.types import Empty
 from arbiterd.callers import Caller
 from arbiterd.daemon import Daemon
+from arbiterd.rpc.handlers.agents import require_rule
 from arbiterd.rpc.handlers.conversations import owned
 from arbiterd.rpc.registry import handles
 from arbiterd.store import approvals, turns
@@ -16,6 +17,8 @@ _BLANK = "There is nothing to send: `text` is blank."
 async def send(daemon: Daemon, caller: Caller, params: m.Send) -> m.Accepted:
     if not params.attachments and (not params.text or params.text.isspace()):
         raise invalid(_BLANK)
+    for rule in params.allow:
+        require_rule(daemon, rule)
     runner = await daemon.conversation(caller, params.conversation_id)
     agent = daemon.roster.get(params.agent or runner.live.conversation.agent).id
     return m.Accepted(await runner.send(daemon.sender(caller), agent, params))
