@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from arbiter_protocol.errors import ArbiterError, Code
 from arbiterd.store import migrate, tenants
-from arbiterd.store.connection import MEMORY, Db, connect, error_code
+from arbiterd.store.connection import MEMORY, Db, connect, error_code, is_damage
 
 _PAGE_BYTES = 2048  # A commit logs whole pages, and a turn touches about twenty.
 _WAL_BYTES = 16 * 1024 * 1024
@@ -87,13 +87,12 @@ def _adopt(path: str, arrive: Arrival | None) -> None:
 
 def explain(path: str, error: BaseException) -> str:
     """What went wrong with the database, and the way back."""
-    code = error_code(error)
-    if code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
+    if is_damage(error):
         return (
             f"{path} is damaged ({error}) and was left as it is. With the daemon stopped, move it aside and "
             "put a backup in its place, or salvage it with the sqlite3 shell's `.recover`."
         )
-    if code in (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED):
+    if error_code(error) in (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED):
         return f"Cannot save: another program has locked {path}. Close that program."
     return f"Cannot save to {path}: {error}. Check that its disk has room and can be written."
 

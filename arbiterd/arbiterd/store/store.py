@@ -19,6 +19,16 @@ _READERS = 4
 _SCANS = 2
 
 
+def _empty_log(db: Db) -> bool:
+    [(patience,)] = db.execute("PRAGMA busy_timeout")
+    db.execute("PRAGMA busy_timeout = 10")  # Every write waits behind this.
+    try:
+        [(busy, *_)] = db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+    finally:
+        db.execute(f"PRAGMA busy_timeout = {patience}")
+    return not busy
+
+
 class Store:
     def __init__(self, path: str, connection: Connection) -> None:
         self.path = path
@@ -86,8 +96,7 @@ class Store:
 
     async def empty_log(self) -> bool:
         """Move the write-ahead log into the database and cut it to nothing. False if a reader is in the way."""
-        [(busy, *_)] = await self._connection.execute_fetchall("PRAGMA wal_checkpoint(TRUNCATE)")
-        return not busy
+        return await self._connection.run(_empty_log)
 
     def size(self) -> int:
         return sum(os.path.getsize(path) for path in (self.path, f"{self.path}-wal") if os.path.exists(path))

@@ -22,7 +22,7 @@ from arbiter_clients.transfers import FORMATS, format_of, new_file
 
 def configure(parser: argparse.ArgumentParser) -> None:
     which = parser.add_mutually_exclusive_group(required=True)
-    which.add_argument("id", metavar="ID", type=cli.identifier, nargs="?")
+    which.add_argument("id", metavar="ID", type=cli.identifier, nargs="?", help="the conversation")
     which.add_argument("--all", action="store_true", help="every conversation, those in the trash too")
     parser.add_argument("--format", choices=FORMATS, help="default: json for a .json file, else markdown")
     parser.add_argument(

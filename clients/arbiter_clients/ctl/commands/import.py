@@ -22,7 +22,7 @@ from arbiter_clients.transfers import daemon_path, describe
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("paths", metavar="PATH", nargs="+")
+    parser.add_argument("paths", metavar="PATH", nargs="+", help="a file, or a folder to look through")
     parser.add_argument(
         "--dry-run", action="store_true", help="count what would be imported, and change nothing"
     )
