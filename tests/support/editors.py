@@ -27,10 +27,13 @@ class AcpEditor:
 
     @classmethod
     @contextlib.asynccontextmanager
-    async def start(cls):
+    async def start(cls, *arguments):
         editor = cls()
         options = {"env": dict(os.environ), "transport_kwargs": {"stderr": None, "limit": 2**25}}
-        async with acp.spawn_agent_process(editor, str(BIN / "arbiter"), "acp", **options) as (agent, _):
+        async with acp.spawn_agent_process(editor, str(BIN / "arbiter"), "acp", *arguments, **options) as (
+            agent,
+            _,
+        ):
             editor.agent = agent
             editor.greeting = await agent.initialize(
                 1, client_info=schema.Implementation(name="zed", version="1")

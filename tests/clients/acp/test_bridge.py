@@ -15,6 +15,7 @@ from tests.support.chat import Chat
 from tests.support.editors import AcpEditor
 from tests.support.home import BIN
 from tests.support.script import Fail, Say, call
+from tests.support.sshd import sshd
 from tests.support.waiting import eventually
 
 PNG = b"\x89PNG\r\n\x1a\n"
@@ -158,3 +159,41 @@ def test_acpx_runs_a_prompt_with_a_tool(home, model):
     done = subprocess.run(command, cwd=home.work, capture_output=True, text=True, timeout=100)
     assert done.returncode == 0 and "Written by acpx." in done.stdout, done
     assert (home.work / "a.txt").read_text() == "one\n"
+
+
+async def test_resuming_replays_nothing_and_closing_stops_only_the_editors_own_turn(chat, home, model):
+    await chat.turn("earlier")
+    session, cwd = str(chat.id), str(home.work)
+    async with AcpEditor.start() as editor:
+        await editor.agent.resume_session(cwd=cwd, session_id=session)
+        model.script(Say("Mine", hold=threading.Event()))
+        prompt = asyncio.create_task(editor.prompt(session, "go"))
+        await editor.shows("Mine")
+        assert editor.messages() == [("agent", "Mine")]
+        await editor.agent.close_session(session_id=session)
+        assert await prompt == "cancelled"
+        await chat.until(lambda state: not state.turn)
+        with pytest.raises(RequestError):
+            await editor.prompt(session, "closed")
+
+        model.script(Say("Theirs", hold=(hold := threading.Event()), rest=" goes on"))
+        await chat.send("from a terminal")
+        await editor.agent.resume_session(cwd=cwd, session_id=session)
+        await editor.shows("Theirs")
+        await editor.agent.close_session(session_id=session)
+        hold.set()
+        await chat.until(lambda state: state.entries[-1].text == "Theirs goes on")
+
+
+async def test_over_ssh_the_editors_folder_and_servers_stay_here(
+    daemon, home, connect, tmp_path, monkeypatch
+):
+    server = schema.McpServerStdio(name="ide", command="false", args=[], env=[])
+    with sshd(tmp_path, home) as command:
+        monkeypatch.setenv("ARBITER_SSH", command)
+        async with AcpEditor.start("--ssh", "box") as editor:
+            session = (await editor.agent.new_session(cwd=str(home.work), mcp_servers=[server])).session_id
+            assert await editor.prompt(session, "hi") == "end_turn"
+            await editor.shows("Not using ide")
+            await editor.shows("echo: hi")
+    assert (await (await connect()).call(Get(int(session)))).cwd == ""

@@ -140,3 +140,20 @@ def test_health_help_and_a_long_socket_path(home, monkeypatch):
         for action in nvim.lua("return vim.fn.getcompletion('Arbiter ', 'cmdline')"):
             nvim.command(f"help :Arbiter-{action}")
             assert f"*:Arbiter-{action}*" in nvim.command("echo getline('.')")
+
+
+async def test_reasoning_and_a_tools_output_show_while_they_come(chat, home, model):
+    hold = threading.Event()
+    command = "seq 20; printf '\\033[31m10%%\\r99%%'; until [ -e done ]; do sleep 0.01; done"
+    model.script(
+        Say(reasoning="Let me see.", hold=hold, calls=[("shell", {"command": command})]), Say("Ran.")
+    )
+    with Neovim(home.work) as nvim:
+        nvim.command(f"Arbiter open {chat.id}")
+        await chat.send("go", allow=["shell"])
+        await nvim.shows("> index is thinking…\n> Let me see.")
+        hold.set()
+        shown = await nvim.shows("```text\n14\n15\n16\n17\n18\n19\n20\n99%\n```")
+        assert "> Thought: Let me see." in shown and "thinking" not in shown
+        (home.work / "done").touch()
+        assert "```text" not in await nvim.shows("Ran.")

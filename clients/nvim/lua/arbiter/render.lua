@@ -2,7 +2,7 @@
 local M = {}
 
 local MARKS = { complete = "✓", failed = "✗", interrupted = "■" }
-local SUBJECT_CHARS = 100
+local SUBJECT_CHARS, STREAM_LINES = 100, 8
 
 local function add(lines, text, prefix)
   for line in vim.gsplit(text, "\n", { plain = true }) do
@@ -34,6 +34,16 @@ local function subject(call)
   return brief(type(value) == "string" and value or call.arguments)
 end
 
+--- The last lines of what is still being written, without colour codes or overwritten progress bars.
+local function ending(text)
+  text = text:sub(-8000):gsub("^[\128-\191]+", ""):gsub("\27%[[%d;]*[mK]", ""):gsub("\r+\n", "\n")
+  local lines = vim.split(text, "\n", { plain = true, trimempty = true })
+  local last = vim.list_slice(lines, math.max(1, #lines - STREAM_LINES + 1))
+  return table.concat(vim.tbl_map(function(line)
+    return (line:gsub("\r+$", ""):gsub("^.*\r", ""))
+  end, last), "\n")
+end
+
 function M.entry(entry)
   local lines = {}
   local delegated = (entry.depth or 0) > 0
@@ -44,6 +54,9 @@ function M.entry(entry)
       paragraph(lines, "Attached: " .. file.name, "> ")
     end
   elseif entry.role == "assistant" then
+    if (entry.reasoning or "") ~= "" then
+      paragraph(lines, brief(entry.reasoning), "> Thought: ")
+    end
     if entry.text ~= "" then
       paragraph(lines, (delegated and "### " or "## ") .. entry.agent)
       paragraph(lines, entry.text)
@@ -68,7 +81,15 @@ end
 --- What follows the entries: the reply so far, approvals, the queue, and any trouble.
 function M.live(state, connected)
   local lines = {}
-  if state.turn and (state.partial or not state.approvals[1]) then
+  for _, stream in ipairs(state.streams) do
+    if stream.kind == "output" then
+      paragraph(lines, M.fenced(ending(stream.text), "text"))
+    else
+      add(lines, ("> %s is %s…"):format(stream.agent, stream.kind == "reasoning" and "thinking" or "writing"))
+      paragraph(lines, ending(stream.text), "> ")
+    end
+  end
+  if state.turn and (state.partial or not (state.approvals[1] or state.streams[1])) then
     paragraph(lines, "## " .. state.turn.agent)
     paragraph(lines, state.partial or "…")
   end

@@ -1,14 +1,32 @@
 -- A conversation's state: a snapshot, and how each later event changes it. Unknown events change nothing.
 local M = {}
 
+local STREAM_BYTES = 8000 -- Only the end of a stream is ever shown.
+
 local changes = {}
 
 function changes.delta(state, event)
   state.partial = (state.partial or "") .. event.text
 end
 
+function changes.progress(state, event)
+  local stream = vim.iter(state.streams):find(function(each)
+    return each.kind == event.kind and each.agent == event.agent and each.call_id == event.call_id
+  end)
+  if not stream then
+    stream = { kind = event.kind, agent = event.agent, call_id = event.call_id, text = "" }
+    table.insert(state.streams, stream)
+  end
+  stream.text = (stream.text .. event.text):sub(-STREAM_BYTES)
+end
+
 function changes.entry(state, event)
   table.insert(state.entries, event.entry)
+  if event.entry.role == "assistant" or event.entry.role == "tool" then
+    state.streams = vim.tbl_filter(function(stream)
+      return stream.agent ~= event.entry.agent or stream.call_id ~= (event.entry.call_id or "")
+    end, state.streams)
+  end
   if event.entry.role == "assistant" and state.turn and state.turn.agent == event.entry.agent then
     state.partial = nil
   end
@@ -20,7 +38,7 @@ end
 
 function changes.turn_finished(state, event)
   if state.turn and state.turn.turn_id == event.turn_id then
-    state.turn, state.partial, state.activity = nil, nil, nil
+    state.turn, state.partial, state.activity, state.streams = nil, nil, nil, {}
   end
 end
 
@@ -56,6 +74,7 @@ end
 
 --- A snapshot replaces the state, but entries from before it are kept if they join up with its own.
 local function renewed(state, snapshot)
+  snapshot.streams = snapshot.streams or {}
   local first = snapshot.entries[1]
   for at, entry in ipairs(state and state.entries or {}) do
     if first and entry.id == first.id then
