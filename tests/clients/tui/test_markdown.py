@@ -200,3 +200,15 @@ def test_the_palette_keeps_the_background_and_has_no_colour_under_no_color(monke
     assert max(spec.colors for spec in specs()) == 16
     monkeypatch.setenv("NO_COLOR", "1")
     assert max(spec.colors for spec in specs()) == 1
+
+
+@given(
+    st.sampled_from(["", "# Title\n", "Words:\n", "- item\n", "**Bold**\n"]),
+    st.lists(
+        st.sampled_from(["| *x* | 日本 |", "| a \\| b | `c` |", "one", "| |"] * 5 + ["# End"]), max_size=30
+    ),
+    st.sampled_from([14, 40]),
+)
+def test_a_table_parsed_in_parts_looks_as_if_parsed_whole(before, lines, width):
+    text = before + "\n".join(["| a | b |", "|---|--:|", *lines])
+    assert markdown.render(text, width) == markdown._blocks(markdown._parse(text, 40), width)

@@ -1,4 +1,5 @@
 import json
+import threading
 
 from tests.support.script import Fail, Say
 
@@ -45,3 +46,18 @@ async def test_a_retry_a_pending_attachment_and_a_failure_to_save_are_shown(tui,
     await tui.press("Ctrl-j")
     await tui.sees("echo: do not lose me")
     assert "Nothing can be saved" not in tui.screen
+
+
+async def test_a_long_unfinished_reply_shows_its_end_at_once_and_is_laid_out_afterwards(attach, model):
+    hold = threading.Event()
+    model.script(
+        Say("Some **words**.\n\n" * 20_000 + "So far", chunk_chars=50_000, hold=hold, rest=" so good.")
+    )
+    first = await attach()
+    await first.enter("go")
+    await first.sees("So far")
+    late = await attach()
+    assert "So far" in late.screen and "**words**" in late.screen
+    await late.loses("**words**")
+    hold.set()
+    await late.sees("Some words.", "So far so good.")

@@ -16,6 +16,7 @@ _MARKS = {"complete": ("success", "✓"), "failed": ("error", "✗"), "interrupt
 _NOTES = {"error": "error", "warning": "warning", "success": "success", "dim": "dim", "notice": "dim"}
 _PREVIEW_CHARS = 600
 _DIFF_LINES = 12
+_CUT_CHARS = 100_000  # The most that is cut into pieces at one go.
 
 
 class Item:
@@ -41,6 +42,16 @@ class Item:
     def is_open(self, unfolded: bool) -> bool:
         return unfolded if self.open is None else self.open
 
+    @property
+    def behind(self) -> bool:
+        """Whether more of a reply came at once than a frame has time to cut into pieces."""
+        entry = self.entry
+        return entry.role == "assistant" and len(entry.text) - len(self._markdown().text) > _CUT_CHARS
+
+    def cut_more(self) -> None:
+        document = self._markdown()
+        document.update(self.entry.text[: len(document.text) + _CUT_CHARS])
+
     def wants_rest(self, unfolded: bool) -> bool:
         """Whether what is shown of it stops short, because the daemon clipped it."""
         return self.entry.clipped and (self.entry.role not in ("tool", "summary") or self.is_open(unfolded))
@@ -49,6 +60,7 @@ class Item:
         inputs = (
             self.entry,
             self.live,
+            self.behind,
             self.started,
             self.call,
             self.named,
@@ -64,7 +76,7 @@ class Item:
             self._pieces = [Piece("line", gutter=around, gap=not self.tight), *body] if body else []
         return self._pieces
 
-    def text_document(self) -> Document:
+    def _markdown(self) -> Document:
         """Of an assistant's entry."""
         return self._document("text", "markdown", "", _PLAIN)
 
@@ -80,7 +92,7 @@ class Item:
             case "summary":
                 whose = f"{entry.agent}'s earlier" if self.named else "earlier"
                 rule = self._rule(f"{'▾' if is_open else '▸'} {whose} messages summarised")
-                return [rule, *(self.text_document().update(entry.text) if is_open else [])]
+                return [rule, *(self._markdown().update(entry.text) if is_open else [])]
             case "trim" | "reset":
                 return [self._rule(entry.text[:_PREVIEW_CHARS].rstrip(".") or entry.role)]
         style = "dim" if entry.status == "complete" else _MARKS[entry.status][0]
@@ -111,7 +123,10 @@ class Item:
                 pieces.append(self._tail(entry.reasoning, "reasoning"))
             if entry.text:
                 pieces.append(Piece("line", gutter=self._gutter(()), gap=True))
-        pieces += self.text_document().update(entry.text)
+        if self.behind:
+            pieces += [*self._markdown().pieces, self._line(("dim", "…")), self._tail(entry.text, "")]
+        else:
+            pieces += self._markdown().update(entry.text)
         if entry.status != "complete":
             style, mark = _MARKS[entry.status]
             pieces.append(self._line((style, f"{mark} {entry.status}")))

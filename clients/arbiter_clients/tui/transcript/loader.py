@@ -17,7 +17,6 @@ from arbiter_protocol.types import Entry
 
 _PAGE = 100
 _NEAR = 5  # The next page is fetched this many entries before it is needed.
-_CUT_CHARS = 100_000  # Cut into pieces between two turns of the event loop.
 
 
 class Loader:
@@ -52,6 +51,8 @@ class Loader:
         window.trim(first, last)
         if clipped := next((item for item in shown if item.wants_rest(self._viewport.unfolded)), None):
             self._start(self._rest(clipped))
+        elif behind := next((item for item in shown if item.behind), None):
+            self._start(self._cut(behind))
         elif window.older and self.shows_history and window.place_of(first) < _NEAR:
             self._start(self._older())
         elif window.newer and window.place_of(last) >= len(window.entries) - _NEAR:
@@ -81,12 +82,13 @@ class Loader:
 
     async def fill(self, item: Item, entry: Entry) -> None:
         """Give an item its whole entry."""
-        if entry.role == "assistant":
-            document = item.text_document()
-            for end in range(len(document.text) + _CUT_CHARS, len(entry.text), _CUT_CHARS):
-                document.update(entry.text[:end])
-                await asyncio.sleep(0)
         item.entry = entry
+        await self._cut(item)
+
+    async def _cut(self, item: Item) -> None:
+        while item.behind:
+            item.cut_more()
+            await asyncio.sleep(0)
 
     def _start(self, work: Coroutine[Any, Any, None]) -> None:
         self._running = self._tasks.spawn("load history", work)

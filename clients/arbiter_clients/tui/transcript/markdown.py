@@ -18,6 +18,8 @@ _LEXED_CHARS = 50_000
 _DEEPEST = 40
 _LONG_LINE = re.compile(r"^.{1000}", re.MULTILINE)  # Some lexers take quadratic time on one.
 _MARKUP = re.compile(r"[*_`~\[<|\\&]|^[ \t]|^[-+#>=]|^\d+[.)]", re.MULTILINE)
+_TABLE = re.compile(r"(?P<before>(?:(?:#|\*\*|[^\W\d])[^|\n]*+\n)*+)(?P<head>[^|\n]*+\|.*+\n[-|: ]++\r?\n)")
+_TABLE_LINES = 8
 _EMPHASIS = {"strong": "bold", "em": "italic", "s": "struck", "link": "link", "image": "link"}
 _DIFF_PARTS = re.compile(r"(--- .*\n\+\+\+ .*\n?)|.*\n?")
 _DIFF_STYLES = {"@": "accent", "+": "diff.added", "-": "diff.removed"}
@@ -55,16 +57,52 @@ def highlight(code: str, language: str) -> list[Span]:
 
 def render(text: str, width: int) -> list[Row]:
     """Text that nests too deeply, or whose margins would leave it no room, is shown as it was written."""
-    if _MARKUP.search(text):
-        from markdown_it.tree import SyntaxTreeNode
-
-        tokens = _parser().parse(text)
-        deepest = max(
-            (each.level for token in tokens for each in (token, *(token.children or ()))), default=0
-        )
-        if deepest < min(_DEEPEST, width // 2):
-            return _blocks(SyntaxTreeNode(tokens), width)
+    if table := _long_table(text, width):
+        return table
+    if _MARKUP.search(text) and (tree := _parse(text, min(_DEEPEST, width // 2))):
+        return _blocks(tree, width)
     return cells.wrap([("", text.rstrip())], width)
+
+
+def _parse(text: str, levels: int) -> "Node | None":
+    from markdown_it.tree import SyntaxTreeNode
+
+    tokens = _parser().parse(text)
+    deepest = max((each.level for token in tokens for each in (token, *(token.children or ()))), default=0)
+    return SyntaxTreeNode(tokens) if deepest < levels else None
+
+
+def _long_table(text: str, width: int) -> list[Row] | None:
+    """Parsed a few lines at a time, so that only the last few are parsed again as it grows."""
+    if not (found := _TABLE.match(text)):
+        return None
+    lines = text[found.end() :].split("\n")
+    if len(lines) <= _TABLE_LINES:
+        return None
+    parts = []
+    for at in range(0, len(lines), _TABLE_LINES):
+        if not (part := _lone_table(found["head"] + "\n".join(lines[at : at + _TABLE_LINES]))):
+            return None
+        parts.append(part)
+    grid = [parts[0].grid[0], *(line for part in parts for line in part.grid[1:])]
+    before = render(found["before"], width) if found["before"] else []
+    return before + tables.render(tables.Table(grid, parts[0].aligns), width)
+
+
+@lru_cache(256)
+def _lone_table(text: str) -> tables.Table | None:
+    tree = _parse(text, _DEEPEST)
+    return _table(tree.children[0]) if tree and [each.type for each in tree.children] == ["table"] else None
+
+
+def _table(node: "Node") -> tables.Table:
+    lines = [line.children for section in node.children for line in section.children]
+    grid = [
+        tuple(tuple(_inline(cell, "bold" if cell.type == "th" else "")) for cell in line) for line in lines
+    ]
+    return tables.Table(
+        grid, tuple(str(cell.attrs.get("style", "")).removeprefix("text-align:") for cell in lines[0])
+    )
 
 
 def code_rows(code: str, language: str, width: int) -> list[Row]:
@@ -116,10 +154,7 @@ def _block(node: "Node", width: int) -> list[Row]:
         case "hr":
             return [[("border", "─" * width)]]
         case "table":
-            lines = [line.children for section in node.children for line in section.children]
-            grid = [[_inline(cell, "bold" if cell.type == "th" else "") for cell in line] for line in lines]
-            aligns = [str(cell.attrs.get("style", "")).removeprefix("text-align:") for cell in lines[0]]
-            return tables.render(grid, aligns, width)
+            return tables.render(_table(node), width)
     return cells.wrap(_inline(node, ""), width)
 
 

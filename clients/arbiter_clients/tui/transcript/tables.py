@@ -1,30 +1,57 @@
 """Tables that fit the width: cells wrap, and where columns would be too narrow, rows become records."""
 
+from functools import lru_cache
 from itertools import zip_longest
+from typing import NamedTuple
 
 from arbiter_clients.tui.transcript import cells
-from arbiter_clients.tui.transcript.cells import Row
+from arbiter_clients.tui.transcript.cells import Row, Span
 
 _GAP = 2
 _NARROWEST = 8
+_CACHED_LINES = 2048
+
+Line = tuple[tuple[Span, ...], ...]
 
 
-def render(grid: list[list[Row]], aligns: list[str], width: int) -> list[Row]:
+class Table(NamedTuple):
     """The first line of `grid` is the header."""
-    wanted = [max(1, *map(_width, column)) for column in zip(*grid, strict=True)]
+
+    grid: list[Line]
+    aligns: tuple[str, ...]
+
+
+def render(table: Table, width: int) -> list[Row]:
+    head, *body = table.grid
+    wanted = [max(1, *column) for column in zip(*map(_widths, table.grid), strict=True)]
     room = width - _GAP * (len(wanted) - 1)
     if sum(min(each, _NARROWEST) for each in wanted) > room:
-        return _records(grid, width)
-    widths = _shared(wanted, room)
-    rows: list[Row] = []
-    for number, line in enumerate(grid):
-        wrapped = [cells.wrap(cell, each) for cell, each in zip(line, widths, strict=True)]
-        for parts in zip_longest(*wrapped):
-            placed = zip(parts, widths, aligns, strict=True)
-            rows.append([span for part, each, align in placed for span in _aligned(part or [], each, align)])
-        if not number:
-            rows.append([("border", (" " * _GAP).join("─" * each for each in widths))])
+        return [row for line in body or [((),) * len(head)] for row in _record(head, line, width)][1:]
+    widths = tuple(_shared(wanted, room))
+    rule = [("border", (" " * _GAP).join("─" * each for each in widths))]
+    rows = [row for line in body for row in _columns(line, widths, table.aligns)]
+    return [*_columns(head, widths, table.aligns), rule, *rows]
+
+
+@lru_cache(_CACHED_LINES)
+def _columns(line: Line, widths: tuple[int, ...], aligns: tuple[str, ...]) -> list[Row]:
+    wrapped = [cells.wrap(cell, each) for cell, each in zip(line, widths, strict=True)]
+    rows = []
+    for parts in zip_longest(*wrapped):
+        placed = zip(parts, widths, aligns, strict=True)
+        rows.append([span for part, each, align in placed for span in _aligned(part or [], each, align)])
     return rows
+
+
+@lru_cache(_CACHED_LINES)
+def _record(head: Line, line: Line, width: int) -> list[Row]:
+    fields = ([*name, ("dim", ": "), *cell] for name, cell in zip(head, line, strict=True))
+    return [[], *(row for field in fields for row in cells.wrap(field, width))]
+
+
+@lru_cache(_CACHED_LINES)
+def _widths(line: Line) -> list[int]:
+    return [_width(list(cell)) for cell in line]
 
 
 def _width(cell: Row) -> int:
@@ -44,12 +71,3 @@ def _aligned(part: Row, width: int, align: str) -> Row:
     spare = max(0, width - _width(part))
     before = {"right": spare, "center": spare // 2}.get(align, 0)
     return cells.pad([("", " " * before), *part], width + _GAP)
-
-
-def _records(grid: list[list[Row]], width: int) -> list[Row]:
-    rows: list[Row] = []
-    for line in grid[1:] or [[[] for _ in grid[0]]]:
-        rows.append([])
-        for name, cell in zip(grid[0], line, strict=True):
-            rows += cells.wrap([*name, ("dim", ": "), *cell], width)
-    return rows[1:]

@@ -69,7 +69,9 @@ class Window:
 
     def add_note(self, text: str, kind: str) -> None:
         after = None if self._live and self.mirror.state.turn else self._newest_id()
-        self._notes.append(Note(text, kind, after))
+        repeated = self._notes and (self._notes[-1].entry.text, self._notes[-1].after) == (text, after)
+        if not (repeated and kind == "error"):
+            self._notes.append(Note(text, kind, after))
         self._settled = None
 
     def settle_notes(self) -> None:
