@@ -24,6 +24,9 @@ class Surface(Protocol):
 
     async def confirm(self, question: str) -> bool: ...
 
+    async def offer(self, question: str) -> bool:
+        """Like `confirm`, for a question that the user has no reason to expect."""
+
     async def choose(self, title: str, options: list[str]) -> int | None:
         """The index of the option picked, or None. A surface with no picker shows the options.
 

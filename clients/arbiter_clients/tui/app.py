@@ -1,6 +1,7 @@
 """The terminal client's state, and the few things that all its parts need."""
 
 import asyncio
+import contextlib
 import logging
 import os
 import time
@@ -11,17 +12,18 @@ from arbiter_clients.client import Client
 from arbiter_clients.commands.builtin.chat import local_folder, named
 from arbiter_clients.target import Unreachable
 from arbiter_clients.text import one_line
-from arbiter_clients.tui import actions, commands  # noqa: F401  Importing `commands` declares them.
+from arbiter_clients.tui import actions, commands, unsent  # noqa: F401  Importing `commands` declares them.
 from arbiter_clients.tui.attention import Attention
 from arbiter_clients.tui.catalogue import Catalogue
 from arbiter_clients.tui.chrome import draw_screen
-from arbiter_clients.tui.dialogs import Dialog, Menu, Prompt
+from arbiter_clients.tui.dialogs import Dialog, Prompt
 from arbiter_clients.tui.display import Display
 from arbiter_clients.tui.drawing import Sheet, Target
 from arbiter_clients.tui.keymap import Keymap
 from arbiter_clients.tui.listing import Listing
 from arbiter_clients.tui.panel import Panel
 from arbiter_clients.tui.panes import Panes
+from arbiter_clients.tui.questions import YES_OR_NO, Question
 from arbiter_clients.tui.router import Router
 from arbiter_clients.tui.sidebar import Sidebar
 from arbiter_clients.tui.transcript.cells import Span
@@ -38,6 +40,7 @@ log = logging.getLogger(__name__)
 
 NAME = "arbiter attach"
 _FRAME_SECONDS = 1 / 30  # The least time between frames that no key asked for.
+_UNREAD_CHARS = 500  # Of earlier notices, kept behind a new one.
 _QUIT_SECONDS = 2  # How long quitting waits for the daemon to take what is unsaved.
 
 
@@ -70,6 +73,7 @@ class App:
         self.targets: list[Target] = []
         self.problem: str | None = None
         self.flashed: Span | None = None
+        self.painted_dialog: Dialog[Any] | None = None
         self.done = asyncio.Event()
         self._attended = True
         self._dialogs: list[Dialog[Any]] = []
@@ -90,6 +94,7 @@ class App:
         focused = leaves(opened.layout.root)[opened.layout.focused_leaf]
         if switched := conversation_id is not None and conversation_id != focused.conversation_id:
             focused.conversation_id = conversation_id or 0
+        await unsent.restore(self.client, focused.conversation_id)
         self.panes = Panes(self, opened.name, opened.layout)
         await self.client.watch(self._hear)
         await asyncio.gather(self.panes.open(), self.spawn("refresh", self._refresh()))
@@ -115,6 +120,10 @@ class App:
         await self._tasks.close()
         for pane in self.panes.all:
             pane.transcript.close()
+        for pane in self.panes.all:
+            if texts := pane.composer.unsaved():
+                with contextlib.suppress(OSError):
+                    unsent.keep(self.client.target, pane.conversation_id, "\n".join(texts))
         return [text for composer in composers for text in composer.unsaved()]
 
     # Work.
@@ -183,7 +192,7 @@ class App:
         task = asyncio.current_task()
         assert task
         dialog.on_finish = lambda: self.router.hold(task)
-        self._dialogs.append(dialog)
+        self._dialogs.insert(len(self._dialogs) if dialog.expected else 0, dialog)  # Or it waits its turn.
         self.router.release(task)
         self.redraw()
         try:
@@ -191,8 +200,9 @@ class App:
         finally:
             self._dialogs.remove(dialog)
 
-    async def confirm(self, question: str) -> bool:
-        return await self.ask(Menu("Confirm", {"n": "No", "y": "Yes"}, question)) == "y"
+    async def confirm(self, question: str, asked_for: bool = True) -> bool:
+        expected = asked_for and self.router.awaits_caller
+        return await self.ask(Question(self, "Confirm", YES_OR_NO, question, expected)) == "y"
 
     async def prompt(self, title: str, text: str = "", rows: int = 1) -> str | None:
         return await self.ask(Prompt(title, text, rows))
@@ -220,7 +230,8 @@ class App:
 
     def _alert(self, text: str) -> None:
         self.display.alert(text)
-        self.flash(text, "warning")
+        unread = self.flashed[1].replace(text, "") if self.flashed else ""
+        self.flash(f"{text} {unread[:_UNREAD_CHARS]}", "warning")
 
     def _hear(self, event: events.HomeEvent) -> None:
         for follower in self.followers:
@@ -265,7 +276,7 @@ class App:
         self._painted_at = time.monotonic()
         sheet = Sheet(*self._size)
         draw_screen(sheet, self)
-        self.targets = sheet.targets
+        self.targets, self.painted_dialog = sheet.targets, self.dialog
         self.display.show(sheet)
         for pane in self.panes.visible:
             pane.mark_seen()

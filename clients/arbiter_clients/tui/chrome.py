@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING
 
+from arbiter_clients.target import Stopped
 from arbiter_clients.tui.drawing import Area, Sheet
 from arbiter_clients.tui.transcript import cells
 from arbiter_clients.tui.transcript.cells import Row
@@ -86,7 +87,12 @@ def _draw_bar(sheet: Sheet, bar: Area, app: "App") -> None:
     facts = [f"view {app.panes.view}"] * (app.panes.view != DEFAULT_VIEW) + ["zoomed"] * app.panes.zoomed
     right = [("dim", f" {' · '.join(facts)} ")] if facts else []
     if app.problem:
-        sheet.write(bar, ("", f" {app.problem}"), over="match")
+        more = (
+            app.flashed[1]
+            if app.flashed
+            else "Sending a message starts it." * (app.problem == str(Stopped()))
+        )
+        sheet.write(bar, ("", f" {app.problem} {more}"), over="match")
     elif app.flashed and not app.router.lead:
         sheet.write(bar, ("", " "), app.flashed, right=right)
     else:

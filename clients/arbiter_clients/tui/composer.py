@@ -47,10 +47,11 @@ class Composer(Field):
         self.editor.set_text(self._draft.load() if load else "")
         self.give_back(kept)
 
-    def draft_changed(self) -> None:
-        """A draft that was only loaded here follows the terminal in which it is being typed."""
-        if self._draft and self._draft.borrowed:
-            self.editor.set_text(self._draft.load())
+    def draft_changed(self, fill: bool) -> None:
+        """A draft typed elsewhere replaces one that was only loaded here and, with `fill`, an empty input."""
+        draft = self._draft
+        if draft and not draft.take_echo() and (draft.borrowed or (fill and not self.text)):
+            self.editor.set_text(draft.load())
 
     def take(self) -> None:
         """Move the text from the input to the history."""

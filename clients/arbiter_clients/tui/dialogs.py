@@ -18,6 +18,7 @@ class Dialog(Generic[T]):
 
     field: Field | None = None
     places: tuple[str, ...] = ("list",)
+    expected = True  # Whether it opened as the direct result of the user's last key.
 
     def __init__(self, title: str) -> None:
         self.title = title
@@ -136,17 +137,25 @@ class Menu(ListDialog[str]):
             self.finish(text.lower())
         return known
 
+    def shortcut(self, key: str) -> str:
+        return key
+
+    @property
+    def hint(self) -> str:
+        return ""
+
     def draw(self, sheet: Sheet) -> None:
-        width = max(16, *(cells.width_of(label) + 5 for _, label in self._options))
+        width = max(16, len(self.hint), *(cells.width_of(label) + 5 for _, label in self._options))
         width = min(sheet.cols() - 4, max(width, min(72, len(self._text))))
         text = [*cells.wrap([("", self._text)], width), []] if self._text else []
-        top, options = self.frame(sheet, width, len(text) + self.count, "", self._at).take_bottom(self.count)
+        inner = self.frame(sheet, width, len(text) + self.count, self.hint, self._at)
+        top, options = inner.take_bottom(self.count)
         if len(text) > top.height > 1:
             text[top.height - 1 :] = [[("dim", f"… and {len(text) - top.height} more lines")]]
         sheet.lines(top, text)
         for index, row in self.rows(sheet, options):
             key, label = self._options[index]
-            sheet.write(row, ("accent", f" {key}  "), ("", label), over=self.look(index))
+            sheet.write(row, ("accent", f" {self.shortcut(key)}  "), ("", label), over=self.look(index))
 
 
 class Picker(ListDialog[int]):

@@ -1,15 +1,20 @@
 """The real terminal: its modes, its input and its restoring."""
 
+import asyncio
 import contextlib
+import os
 import re
+import select
 import sys
 import termios
+import tty
 from collections import deque
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple, Protocol
 
 import urwid
 from urwid.display.common import INPUT_DESCRIPTORS_CHANGED
+from urwid.display.escape import set_modify_other_keys
 from urwid.display.raw import Screen
 
 from arbiter_clients.tui.drawing import Sheet
@@ -18,6 +23,7 @@ from arbiter_clients.tui.theme import palette
 _PASTE_START, _PASTE_END = b"\x1b[200~", b"\x1b[201~"
 # With extended keys on, tmux spells a pasted line feed as the key Ctrl-j.
 _LINE_END = re.compile(r"\r?(?:\n|\x1b\[106;5u|\x1b\[27;5;106~)|\r")
+_TYPED_BYTES = 65536
 _ESCAPE_SECONDS = 0.05  # How long a lone Esc waits to become the start of a longer key.
 
 
@@ -82,10 +88,32 @@ class _Screen(Screen):
         mode = termios.tcgetattr(sys.stdin)
         mode[0] &= ~termios.ICRNL  # Or a pasted CRLF would arrive as two line ends.
         termios.tcsetattr(sys.stdin, termios.TCSANOW, mode)
+        self._ask_tmux_for_keys(1)
         return started
+
+    def stop(self) -> None:
+        if self.started:
+            self._ask_tmux_for_keys(None)
+        super().stop()
+
+    def _ask_tmux_for_keys(self, level: int | None) -> None:
+        """tmux reports keys such as Shift-Enter on request, but does not answer urwid's query about them."""
+        if "TMUX" in os.environ:
+            self.write(set_modify_other_keys(level))
 
     def get_available_raw_input(self) -> list[int]:
         return list(self.pastes.sift(bytes(code & 0xFF for code in super().get_available_raw_input())))
+
+
+def _typed_ahead() -> str:
+    """What was typed while the client started, which taking the terminal would discard."""
+    mode = termios.tcgetattr(sys.stdin)
+    tty.setcbreak(sys.stdin, termios.TCSANOW)
+    try:
+        waiting = select.select([sys.stdin], [], [], 0)[0]
+        return os.read(sys.stdin.fileno(), _TYPED_BYTES).decode(errors="replace") if waiting else ""
+    finally:
+        termios.tcsetattr(sys.stdin, termios.TCSANOW, mode)
 
 
 class Terminal:
@@ -112,6 +140,8 @@ class Terminal:
 
         urwid.connect_signal(screen, INPUT_DESCRIPTORS_CHANGED, listen)
         screen.set_mouse_tracking()
+        if early := _typed_ahead().rstrip("\n"):
+            asyncio.get_running_loop().call_soon(on_input, [Paste(early)])
         try:
             screen.start()
             self._taken = True

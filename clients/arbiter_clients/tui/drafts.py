@@ -1,6 +1,7 @@
 """Keeps what is being typed in one conversation saved, without fighting another terminal over it."""
 
 import asyncio
+from collections import deque
 from collections.abc import Callable
 
 from arbiter_clients.mirror import Mirror
@@ -8,6 +9,7 @@ from arbiter_protocol import limits
 from arbiter_protocol.methods.conversations import SetDraft
 
 _PAUSE_SECONDS = 0.25
+_MOST_UNHEARD = 200
 
 
 class Draft:
@@ -20,11 +22,20 @@ class Draft:
         self._ours = ""  # What was last loaded or saved here.
         self._replaced = ""  # What that save replaced, and the mirror holds until it arrives.
         self._typed = False
+        self._unheard: deque[int] = deque(maxlen=_MOST_UNHEARD)  # Hashes of saves that are on their way.
         self._timer: asyncio.TimerHandle | None = None
 
     def load(self) -> str:
         self._text = self._ours = self._replaced = self._mirror.state.draft
+        self._typed = False
         return self._text
+
+    def take_echo(self) -> bool:
+        """Whether the draft that just came is one saved here, which may since have been sent or cut."""
+        if echo := (heard := hash(self._mirror.state.draft)) in self._unheard:
+            while self._unheard.popleft() != heard:
+                pass
+        return echo
 
     def change(self, text: str) -> None:
         if text != self._text:
@@ -50,4 +61,5 @@ class Draft:
         )
         if self._typed and wanted and len(self._text) <= limits.DRAFT_CHARS:
             self._ours, self._replaced = self._text, saved
+            self._unheard.append(hash(self._text))
             self._send(SetDraft(self._mirror.conversation_id, self._text))

@@ -30,7 +30,7 @@ def run(target: Target, conversation_id: int | None, view: str | None) -> int:
     faults = io.StringIO()
     logging.basicConfig(stream=faults, level=logging.ERROR)
     unsaved = asyncio.run(_run(target, conversation_id, view or DEFAULT_VIEW))
-    report = faults.getvalue() + "".join(f"Not sent or saved:\n{text}\n" for text in unsaved)
+    report = faults.getvalue() + "".join(f"Not sent:\n{text}\n" for text in unsaved)
     with contextlib.suppress(OSError):  # The window may be closed.
         sys.stderr.write(printable(report))
     return int(bool(faults.getvalue()))

@@ -92,7 +92,9 @@ class Navigator(ListDialog[Conversation]):
             self._draw_row(sheet, row, index)
         if self.index + 2 * body.height >= self.count:
             self._app.fetch(self._listing)
-        if not self.count and not self._listing.more:
+        if not self.count and not self._app.client.connected:
+            sheet.write(body.row(0), ("dim", "   Waiting for the daemon…"))
+        elif not self.count and not self._listing.more:
             nothing = "The trash is empty." if self._trash else "No conversations."
             sheet.write(
                 body.row(0), ("dim", f"   {'No title has that in it.' if self.field.text else nothing}")

@@ -37,11 +37,13 @@ class Pane:
         self.transcript: Transcript = Transcript(app.client, app.redraw)
         self.composer = Composer(app)
         self.uploads: list[Upload] = []
+        self.commands: list[str] = []  # Those that are running.
         self.card: Card | None = None
         self.workspace_gone = False
         self._closed = self._deleted = False
         self._cwd = ""
         self._carried: list[str] | None = None  # What commands show while the pane is moving on.
+        self._picker: Picker | None = None
         self._seen: Conversation | None = None
         self._opening = asyncio.Lock()
         self._sending = asyncio.Lock()
@@ -71,12 +73,7 @@ class Pane:
             self._deleted, self.card, self._cwd = mirror.state.conversation.deleted, None, ""
             self.workspace_gone = False
             self.transcript.show(mirror, replay)
-            shared = any(
-                other.mirror is mirror and other.composer.text
-                for other in self.app.panes.all
-                if other is not self
-            )
-            self.composer.follow(mirror, load=not shared, keep=keep_input)
+            self.composer.follow(mirror, load=not self._draft_is_next_door(), keep=keep_input)
             mirror.listeners.append(self._hear)
             self._catch_up(mirror.state)
 
@@ -121,12 +118,15 @@ class Pane:
 
     async def run_command(self, line: str) -> None:
         """A command of several lines goes back in the input if it fails."""
+        self.commands.append(line)
         try:
             await table.run(self, line)
         except (ArbiterError, Unreachable):
             if "\n" in line and not self.composer.text:
                 self.composer.give_back(line)
             raise
+        finally:
+            self.commands.remove(line)
         self.app.spawn("catalogue", self.app.catalogue.refresh(), quiet=True)
 
     async def answer(self, approval_id: int | None, decision: Decision, always: bool = False) -> None:
@@ -146,8 +146,12 @@ class Pane:
     async def confirm(self, question: str) -> bool:
         return await self.app.confirm(question)
 
+    async def offer(self, question: str) -> bool:
+        return await self.app.confirm(question, asked_for=False)
+
     async def choose(self, title: str, options: list[str]) -> int | None:
-        return await self.app.ask(Picker(title, options))
+        self._picker = Picker(title, options)
+        return await self.app.ask(self._picker)
 
     async def switch(self, conversation_id: int, entry_id: int | None = None) -> None:
         if conversation_id != self.conversation_id:
@@ -199,6 +203,10 @@ class Pane:
         agent = next(asked, state.conversation.agent)
         self.use(agent if agent in self.app.catalogue.agents else self.agent)
 
+    def _draft_is_next_door(self) -> bool:
+        others = (each for each in self.app.panes.all if each is not self)
+        return any(each.mirror is self.mirror and each.composer.text for each in others)
+
     def _leave(self) -> None:
         if mirror := self.mirror:
             self.composer.save()
@@ -218,7 +226,7 @@ class Pane:
             by = "you" if event.by == self.app.identity else event.by
             self.transcript.note(f"{word} by {by}.", kind)
         elif isinstance(event, events.DraftChanged):
-            self.composer.draft_changed()
+            self.composer.draft_changed(fill=not self._draft_is_next_door())
         elif isinstance(event, events.ContextChanged):
             if (
                 use := event.context.get(self.agent)
@@ -226,6 +234,8 @@ class Pane:
                 self.app.spawn("catalogue", self.app.catalogue.refresh(), quiet=True)
         elif isinstance(event, events.Snapshot):
             self.composer.save()  # A daemon that was killed has lost the latest draft.
+        elif isinstance(event, events.Purged) and self._picker:
+            self._picker.finish(None)  # It may list the erased messages.
         if isinstance(event, events.Purged) or state.conversation.deleted > self._deleted:
             self._carried = self._carried or []
             self.app.run(self._move_on(state.conversation, isinstance(event, events.Purged)))

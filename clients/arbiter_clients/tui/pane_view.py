@@ -9,6 +9,7 @@ from arbiter_protocol.events import Snapshot
 from arbiter_protocol.types import ContextUse
 
 _QUEUE_ROWS = 3
+_CARD_ROWS = 8  # An approval gets this many before anything else gets any.
 _AIRY_FROM = 14  # Rows of transcript, from which one is spared to set it off from the header.
 _TITLE_CELLS = 24  # Kept for the title before the header's other facts get room.
 _NEARLY_FULL = 0.9
@@ -38,10 +39,11 @@ def draw_pane(sheet: Sheet, area: Area, pane: Pane, focused: bool) -> None:
     status = _status(pane, state)
     sheet.across(rule, line, *(status and [("", " "), *status, ("", " ")]))
     waiting = _waiting(pane, state, area.width - 2)
-    rest, taken = rest.take_bottom(min(len(waiting), rest.height // 2))
+    card_rows = min(pane.card.rows(area.width), _CARD_ROWS) if pane.card else 0
+    rest, taken = rest.take_bottom(min(len(waiting), rest.height // 2, rest.height - card_rows))
     sheet.lines(taken.inset(1, 1), waiting)
     if pane.card:
-        rest, taken = rest.take_bottom(min(pane.card.rows(area.width), max(8, rest.height * 2 // 3)))
+        rest, taken = rest.take_bottom(min(pane.card.rows(area.width), max(_CARD_ROWS, rest.height * 2 // 3)))
         pane.card.draw(sheet, taken, len(state.approvals))
     rest = rest.inset(top=int(rest.height >= _AIRY_FROM))
     if rest.height:
@@ -81,7 +83,7 @@ def _waiting(pane: Pane, state: Snapshot, width: int) -> list[Row]:
     """Problems that last, and input that has not become a message yet."""
     conversation, problems = state.conversation, []
     if state.storage_error:
-        problems.append(("error", f"Nothing can be saved: {state.storage_error}"))
+        problems.append(("error", f"Nothing can be saved. {state.storage_error}"))
     if conversation.deleted:
         problems.append(("warning", f"In the trash. /chat restore {conversation.id} brings it back."))
     if pane.workspace_gone:
@@ -97,6 +99,7 @@ def _waiting(pane: Pane, state: Snapshot, width: int) -> list[Row]:
         rows.append([("dim", f"{f'and {more} more · ' * (more > 0)}/queue edits{released}")])
     if not pane.client.connected:
         rows += [[("warning", "unsent "), ("dim", text[:1000])] for text in pane.composer.sending]
+        rows += [[("warning", "waiting "), ("dim", line[:1000])] for line in pane.commands]
     if pane.uploads:
         rows.append([("accent", "attached "), ("dim", ", ".join(each.name for each in pane.uploads))])
     return rows

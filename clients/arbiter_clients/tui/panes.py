@@ -60,8 +60,9 @@ class Panes:
     def close(self) -> None:
         if len(self._panes) == 1:
             raise invalid(f"This is the only pane. {self._app.keymap.label('delete_or_quit')} quits.")
-        if self.focused.composer.sending:
-            raise invalid("A message from this pane has not reached the daemon yet.")
+        composer = self.focused.composer
+        if composer.sending or (composer.unsaved() and not self._app.client.connected):
+            raise invalid("Text from this pane has not reached the daemon yet.")
         closing, index = self._focus, self._root.leaves().index(self._focus)
         self._root = tiling.remove(self._root, closing)
         self._panes.pop(closing).close()

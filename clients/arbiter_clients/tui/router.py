@@ -2,8 +2,9 @@
 
 import asyncio
 from collections import deque
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
+from arbiter_clients.tui.dialogs import Dialog
 from arbiter_clients.tui.display import Input, Paste
 from arbiter_clients.tui.drawing import Target
 from arbiter_clients.tui.keymap import from_urwid
@@ -15,25 +16,31 @@ _HOLD_SECONDS = 1.0
 _WHEEL = {4: -3, 5: 3}
 
 
+class Seen(NamedTuple):
+    """What was on screen to be answered: the focused pane's approval, or a dialog."""
+
+    approval_id: int | None = None
+    dialog: Dialog[Any] | None = None
+
+
 class Router:
     """Input waits while an action is under way, so that typing ahead lands where that action leads.
 
-    `lead` is the first key of an unfinished chord. `approval_id` is of the card that was on screen, in the
-    focused pane, when the latest key or chord was begun.
+    `lead` is the first key of an unfinished chord. `seen` is as of the start of the latest key or chord.
     """
 
     def __init__(self, app: "App") -> None:
         self.lead: str | None = None
-        self.approval_id: int | None = None
+        self.seen = Seen()
         self._app = app
-        self._waiting: deque[tuple[Input, int | None]] = deque()
+        self._waiting: deque[tuple[Input, Seen]] = deque()
         self._held_by: asyncio.Task[Any] | None = None
         self._dragged: Target | None = None
 
     def feed(self, inputs: list[Input]) -> None:
         card = self._app.panes.focused.card
         shown = card.approval.id if card and card.legible and not self._app.dialog else None
-        self._waiting += [(each, shown) for each in inputs]
+        self._waiting += [(each, Seen(shown, self._app.painted_dialog)) for each in inputs]
         self._drain()
 
     def hold(self, task: "asyncio.Task[Any]") -> None:
@@ -48,6 +55,11 @@ class Router:
         if task is self._held_by:
             self._held_by = None
             asyncio.get_running_loop().call_soon(self._drain)
+
+    @property
+    def awaits_caller(self) -> bool:
+        """Whether input has been kept back for the running task, so that none is meant for anything else."""
+        return self._held_by is asyncio.current_task()
 
     @property
     def busy(self) -> bool:
@@ -72,8 +84,8 @@ class Router:
                 self._mouse(*event)
         self._app.redraw(at_once=True)
 
-    def _key(self, key: str, shown: int | None) -> None:
-        app = self._app
+    def _key(self, key: str, shown: Seen) -> None:
+        app, key = self._app, " " if key == "shift  " else key
         if key in ("focus in", "focus out"):
             app.set_attended(key == "focus in")
         elif key == "window resize":
@@ -82,7 +94,7 @@ class Router:
             return
         elif name := from_urwid(key):
             lead, self.lead = self.lead, None
-            self.approval_id = self.approval_id if lead else shown
+            self.seen = self.seen if lead else shown
             if not lead and app.keymap.leads(self.places, name):
                 self.lead = name
             elif action := app.keymap.action(self.places, (lead, name) if lead else (name,)):

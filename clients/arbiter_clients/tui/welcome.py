@@ -2,8 +2,8 @@
 
 from typing import TYPE_CHECKING
 
-from arbiter_clients.tui.dialogs import ListDialog
 from arbiter_clients.tui.drawing import Sheet
+from arbiter_clients.tui.questions import Question
 from arbiter_clients.tui.transcript import cells
 from arbiter_protocol.methods.daemon import TakeNotices
 from arbiter_protocol.methods.models import ModelInfo, SetModel
@@ -20,35 +20,21 @@ async def welcome(app: "App") -> None:
         pane.show(notice)
     choice = app.catalogue.default
     if choice.offers and not choice.configured and (picked := await app.ask(ModelOffer(app, choice.offers))):
-        await app.client.call(SetModel(picked.id))
+        await app.client.call(SetModel(picked))
         await app.catalogue.refresh()
     if app.client.target.local:
         from arbiter_clients.commands.builtin.transfer import offer_local_history
 
-        await offer_local_history(pane)
+        app.spawn("import", offer_local_history(pane))  # It holds no input, so its question is unexpected.
 
 
-class ModelOffer(ListDialog[ModelInfo]):
-    """Nobody asked for it, so whatever is typed meanwhile goes to the input behind it."""
-
+class ModelOffer(Question):
     def __init__(self, app: "App", offers: list[ModelInfo]) -> None:
-        super().__init__("Choose a model")
-        self._app = app
+        super().__init__(app, "Choose a model", {each.id: each.id for each in offers}, "", expected=False)
         self._offers = offers
 
-    @property
-    def count(self) -> int:
-        return len(self._offers)
-
-    def accept(self) -> None:
-        self.finish(self._offers[self.index])
-
-    def type(self, text: str) -> bool:
-        self._app.panes.focused.composer.editor.insert(text)
-        return True
-
     def draw(self, sheet: Sheet) -> None:
-        hint = f" {self._app.keymap.label('list_accept')} chooses · /model changes it later "
+        hint = f"{self.hint}· /model changes it later "
         notes = [cells.wrap([("dim", each.note)], min(72, sheet.cols() - 4) - 3) for each in self._offers]
         each = 1 + max(map(len, notes))
         for index, area in self.rows(sheet, self.frame(sheet, 72, each * self.count, hint), each):

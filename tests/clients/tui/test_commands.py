@@ -113,7 +113,7 @@ async def test_rewind_offers_to_restore_files_and_says_what_it_did(attach, clien
 
     await tui.press("Ctrl-w r Down Enter")
     await tui.sees("Restore the files", "a.txt")
-    await tui.press("n")
+    await tui.press("y Backspace Down Enter")
     await tui.sees("No files were restored.", "Job (fork) [2]")
     assert tui.pane.composer.text == "turn 2\nsecond line" and (home.work / "a.txt").exists()
     assert [each.text for each in tui.pane.mirror.state.entries] == ["turn 1", "echo: turn 1"]
@@ -122,7 +122,7 @@ async def test_rewind_offers_to_restore_files_and_says_what_it_did(attach, clien
     await tui.enter(f"/rewind {before[1].id}")
     assert "is not one of yours" in tui.screen
     await tui.enter(f"/rewind {before[2].id}")
-    await tui.press("y")
+    await tui.press("Down Down Enter")
     await tui.sees("Restored ", "Left alone", "b.txt")
     assert {each.name: each.read_text() for each in home.work.iterdir()} == {"b.txt": "mine"}
     assert await chat.history() == before

@@ -46,8 +46,8 @@ def test_two_terminals_share_a_live_reply_and_a_kill_loses_nothing(terminal, mod
     home.kill()
     screen = second.wait_for("held queued behind")
     assert "Cut short" in screen and "/continue" in screen
-    second.enter("/quit")
-    second.wait_for("exited with 0")
+    second.wait_for("› an unsent draft")
+    second.close()
     terminal().wait_for("› an unsent draft")
 
 
@@ -139,3 +139,20 @@ def test_the_editor_the_clipboard_the_bell_and_no_color(terminal, daemon, home):
     assert home.run("arbiter", "send", "elsewhere").returncode == 0
     window.wait_for("has finished.")
     wait_until(lambda: "\x07\x1b" in written().partition("YGVkaXRvcmA=\x07")[2])
+
+
+def test_text_typed_before_the_first_frame_or_without_a_daemon_is_kept(terminal, daemon, home, model):
+    window = terminal("until [ -e go ]; do sleep 0.01; done; arbiter attach")
+    window.tmux("set", "-s", "extended-keys", "on")
+    window.enter("early")
+    window.wait_for("early")
+    (home.work / "go").touch()
+    window.wait_for("› early")
+    home.stop()
+    window.wait_for("Sending a message starts it.")
+    window.keys("S-Enter", "and", "S-Space", "late")
+    window.wait_for("and late")
+    window.close()
+    home.start()
+    assert re.search(r"› early\n.*  and late\n", terminal().wait_for("and late"))
+    assert model.requests == []

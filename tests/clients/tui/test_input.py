@@ -56,7 +56,8 @@ async def test_drafts_outlive_a_quit_and_a_switch_and_never_replace_typing(attac
     await typist.type("my draft")
     await chat.until(lambda state: state.draft == "my draft")
     borrower = await attach(1)
-    assert "› my draft" in borrower.screen and "my draft" not in idle.screen
+    assert "› my draft" in borrower.screen
+    await idle.sees("› my draft")
     await typist.type(" grows")
     await borrower.sees("› my draft grows")
     await idle.app.close()
@@ -95,6 +96,9 @@ async def test_text_that_cannot_be_sent_is_never_lost(attach, home):
     await tui.sees("unsent last")
     await tui.type("words")
     assert await tui.app.close() == ["last", "words"]
+    home.start()
+    assert (await attach()).pane.composer.text == "last\nwords"
+    assert not list(home.path.glob("unsent/*/*"))
 
 
 async def test_the_queue_is_visible_and_editable_and_held_after_a_crash(attach, model, home):
@@ -196,3 +200,12 @@ async def test_a_remote_daemon_is_not_told_the_local_folder(attach, client):
     tui = await attach(target=Elsewhere())
     await tui.enter("/chat new")
     assert [(await client.call(Get(number))).cwd for number in (1, 2)] == ["", ""]
+
+
+async def test_a_draft_that_was_sent_does_not_come_back(attach, client):
+    typist, other = await attach(), await attach()
+    await typist.type("quick")
+    typist.pane.composer.save()
+    await typist.press("Enter")
+    for each in (typist, other):
+        await each.sees("echo: quick", "› Message index")

@@ -8,14 +8,17 @@ from tests.support import seeding
 from tests.support.waiting import eventually
 
 
-async def test_the_first_run_offers_a_model_and_enter_takes_the_embedded_one(attach, home):
+async def test_the_first_run_offers_a_model_which_typing_ahead_does_not_choose(attach, home):
     (home.path / "config.toml").write_text("")
     tui = await attach()
     await tui.sees("Choose a model")
     offered = tui.selected
     assert offered.startswith("local/")
     await tui.enter("jake's question")
-    await tui.sees("› jake's question")
+    await tui.enter("second line")
+    await tui.sees("› jake's question", "Choose a model", "Not sent yet")
+    assert tui.pane.composer.text == "jake's question\nsecond line\n" and not tui.selected
+    await tui.press("Down Enter")
     assert tomllib.loads((home.path / "config.toml").read_text())["model"] == offered
     again = await attach()
     await again.press("x")
@@ -39,8 +42,11 @@ async def test_an_older_daemon_is_named_and_a_folders_history_is_offered_once(at
     (home.work / ".conversation_history.json").write_text(json.dumps({"session": said}))
     tui = await attach()
     await tui.sees("older than this client", ".conversation_history.json")
-    await tui.press("y")
+    await tui.enter("yes or no")
+    assert tui.pane.composer.text == "yes or no\n" and "Import its" in tui.screen
+    await tui.press("Down Down Enter")
     await tui.sees("From before")
+    await tui.press("Ctrl-c")
     again = await attach()
-    await again.press("y")
+    await again.press("Ctrl-c y")
     assert again.pane.composer.text == "y"

@@ -73,7 +73,7 @@ async def _restore_files(surface: Surface, conversation_id: int, since: int) -> 
     outcome = "No files were restored." if files.skipped else "The agent edited no files since then."
     if files.restored:
         outcome = "No files were restored."
-        if await surface.confirm(
+        if await surface.offer(
             "\n".join(["Restore the files that the agent edited since?", *files.restored])
         ):
             files = await surface.client.call(RestoreFiles(conversation_id, since))
