@@ -93,7 +93,7 @@ class Tui:
             await asyncio.sleep(0)
             while self.app.router.busy:
                 await asyncio.sleep(0.001)
-        self.app.paint()
+        self.app.painter.paint()
 
     async def press(self, keys):
         await self.feed(*map(_as_urwid_names_it, keys.split()))

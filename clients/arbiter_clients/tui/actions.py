@@ -88,7 +88,7 @@ async def _external_editor(pane: Pane) -> None:
         with pane.app.display.lent():
             text = await edit(pane.composer.text)
     finally:
-        pane.app.measure()
+        pane.app.painter.measure()
     pane.composer.editor.set_text(text)
 
 

@@ -4,7 +4,6 @@ import asyncio
 import contextlib
 import logging
 import os
-import time
 from collections.abc import Coroutine
 from typing import Any, Protocol, TypeVar
 
@@ -15,12 +14,11 @@ from arbiter_clients.text import one_line
 from arbiter_clients.tui import actions, commands, unsent  # noqa: F401  Importing `commands` declares them.
 from arbiter_clients.tui.attention import Attention
 from arbiter_clients.tui.catalogue import Catalogue
-from arbiter_clients.tui.chrome import draw_screen
 from arbiter_clients.tui.dialogs import Dialog, Prompt
 from arbiter_clients.tui.display import Display
-from arbiter_clients.tui.drawing import Sheet, Target
 from arbiter_clients.tui.keymap import Keymap
 from arbiter_clients.tui.listing import Listing
+from arbiter_clients.tui.painter import Painter
 from arbiter_clients.tui.panel import Panel
 from arbiter_clients.tui.panes import Panes
 from arbiter_clients.tui.questions import YES_OR_NO, Question
@@ -39,7 +37,6 @@ T = TypeVar("T")
 log = logging.getLogger(__name__)
 
 NAME = "arbiter attach"
-_FRAME_SECONDS = 1 / 30  # The least time between frames that no key asked for.
 _UNREAD_CHARS = 500  # Of earlier notices, kept behind a new one.
 _QUIT_SECONDS = 2  # How long quitting waits for the daemon to take what is unsaved.
 
@@ -70,19 +67,15 @@ class App:
         self.router: Router = Router(self)
         attention = Attention(client, self.watches, self._alert)
         self.followers: list[Follower] = [self.sidebar, self.panel, attention]
-        self.targets: list[Target] = []
+        self.painter = Painter(self)
         self.problem: str | None = None
         self.flashed: Span | None = None
-        self.painted_dialog: Dialog[Any] | None = None
         self.done = asyncio.Event()
         self._attended = True
         self._dialogs: list[Dialog[Any]] = []
         self._tasks = Tasks()
         self._vital: set[asyncio.Task[None]] = set()
         self._finding_stand_in = asyncio.Lock()
-        self._size: tuple[int, int] | None = None
-        self._next_frame: asyncio.TimerHandle | None = None
-        self._painted_at = 0.0
 
     async def load(self, view: str, conversation_id: int | None) -> None:
         """Fetch what the first frame needs. This draws nothing, so a failure can be printed."""
@@ -103,13 +96,13 @@ class App:
         self.client.connection_listeners.append(self._connection_changed)
 
     def start(self) -> None:
-        self.measure()
-        self.paint()
+        self.painter.measure()
+        self.painter.paint()
         self.run(welcome(self))
 
     async def close(self) -> list[str]:
         """Hand the daemon what is unsaved. Returns the typed text that it did not get."""
-        self._size = None
+        self.painter.stop()
         composers = [pane.composer for pane in self.panes.all]
         for composer in composers:
             composer.save()
@@ -251,34 +244,5 @@ class App:
                 self.panes.focused.transcript.note(self.client.warning, "warning")
         self.redraw()
 
-    # Painting.
-
-    def measure(self) -> None:
-        self._size = self.display.size()
-
-    def redraw(self, at_once: bool = False) -> None:
-        self._paint_in(0 if at_once else self._painted_at + _FRAME_SECONDS - time.monotonic())
-
-    def _paint_in(self, seconds: float) -> None:
-        loop = asyncio.get_running_loop()
-        if self._next_frame:
-            if self._next_frame.when() <= loop.time() + max(0, seconds):
-                return
-            self._next_frame.cancel()
-        self._next_frame = loop.call_later(max(0, seconds), self.paint)
-
-    def paint(self) -> None:
-        if self._next_frame:
-            self._next_frame.cancel()
-        self._next_frame = None
-        if self._size is None:
-            return
-        self._painted_at = time.monotonic()
-        sheet = Sheet(*self._size)
-        draw_screen(sheet, self)
-        self.targets, self.painted_dialog = sheet.targets, self.dialog
-        self.display.show(sheet)
-        for pane in self.panes.visible:
-            pane.mark_seen()
-        if sheet.stale_in:
-            self._paint_in(sheet.stale_in)
+    def redraw(self) -> None:
+        self.painter.soon()

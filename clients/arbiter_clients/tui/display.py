@@ -141,7 +141,7 @@ class Terminal:
         urwid.connect_signal(screen, INPUT_DESCRIPTORS_CHANGED, listen)
         screen.set_mouse_tracking()
         if early := _typed_ahead().rstrip("\n"):
-            asyncio.get_running_loop().call_soon(on_input, [Paste(early)])
+            asyncio.get_running_loop().call_soon(lambda: on_input([Paste(early)]))
         try:
             screen.start()
             self._taken = True

@@ -77,6 +77,7 @@ class Panes:
 
     def zoom(self) -> None:
         self.zoomed = not self.zoomed and len(self._panes) > 1
+        self._app.redraw()
 
     def grow(self, orient: Orient, cells: int) -> None:
         tiling.grow(self._root, self._focus, orient, cells)
@@ -136,6 +137,7 @@ class Panes:
 
     def _reshaped(self) -> None:
         self.zoomed = False
+        self._app.redraw()  # Panes that were hidden have text to take.
         tiling.arrange(self._root, self._area)
         self.save()
 

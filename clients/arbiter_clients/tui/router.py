@@ -40,7 +40,7 @@ class Router:
     def feed(self, inputs: list[Input]) -> None:
         card = self._app.panes.focused.card
         shown = card.approval.id if card and card.legible and not self._app.dialog else None
-        self._waiting += [(each, Seen(shown, self._app.painted_dialog)) for each in inputs]
+        self._waiting += [(each, Seen(shown, self._app.painter.dialog)) for each in inputs]
         self._drain()
 
     def hold(self, task: "asyncio.Task[Any]") -> None:
@@ -82,14 +82,14 @@ class Router:
                 self._key(event, shown)
             elif len(event) == 4:
                 self._mouse(*event)
-        self._app.redraw(at_once=True)
+        asyncio.get_running_loop().call_soon(self._app.painter.echo)
 
     def _key(self, key: str, shown: Seen) -> None:
         app, key = self._app, " " if key == "shift  " else key
         if key in ("focus in", "focus out"):
             app.set_attended(key == "focus in")
         elif key == "window resize":
-            app.measure()
+            app.painter.measure()
         elif len(key) == 1 and not self.lead and self._type(key):
             return
         elif name := from_urwid(key):
@@ -112,7 +112,7 @@ class Router:
         return True
 
     def _mouse(self, event: str, button: int, x: int, y: int) -> None:
-        under = [target for target in reversed(self._app.targets) if target.area.holds(x, y)]
+        under = [target for target in reversed(self._app.painter.targets) if target.area.holds(x, y)]
         if event.endswith("drag"):
             if self._dragged and self._dragged.drag:
                 self._dragged.drag(x, y)

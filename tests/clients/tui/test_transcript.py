@@ -198,7 +198,7 @@ async def test_a_streamed_reply_that_is_stored_clipped_keeps_its_end_on_screen(c
     await screen.shows("nearly")
     hold.set()
     await chat.wait(turn_id)
-    assert chat.state.entries[-1].clipped and "nearly" in screen.text()
+    assert chat.state.entries[1].clipped and "nearly" in screen.text()
     assert "loading" not in await screen.shows("nearly done")
 
 

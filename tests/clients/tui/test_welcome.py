@@ -33,7 +33,7 @@ async def test_notices_show_once_and_an_idle_client_does_not_paint(home, attach)
     await second.turn("hello")
     await second.sees("Scripted Title")
     assert "converted" not in second.screen
-    await eventually(lambda: second.app._next_frame.when() - asyncio.get_running_loop().time() > 50)
+    await eventually(lambda: second.app.painter._next_frame.when() - asyncio.get_running_loop().time() > 50)
 
 
 async def test_an_older_daemon_is_named_and_a_folders_history_is_offered_once(attach, home, monkeypatch):

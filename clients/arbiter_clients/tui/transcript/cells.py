@@ -1,8 +1,10 @@
 """Styled text, measured in terminal cells."""
 
 import re
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
+from functools import lru_cache
 from itertools import pairwise
+from typing import Any
 
 import urwid
 import wcwidth
@@ -120,11 +122,14 @@ def marked(row: Row, pattern: re.Pattern[str], style: str) -> Row:
 
 
 def canvas(rows: list[Row], width: int, cursor: tuple[int, int] | None = None) -> urwid.TextCanvas:
-    texts, styles, charsets = [], [], []
-    for row in rows:
-        parts = [(style, *apply_target_encoding(text)) for style, text in pad(row, width) if text]
-        runs: list[tuple[Hashable, int]] = [(style or None, len(data)) for style, data, _ in parts]
-        texts.append(b"".join(data for _, data, _ in parts))
-        styles.append(runs)
-        charsets.append([run for _, _, charset in parts for run in charset])
+    encoded = [_encoded(tuple(row), width) for row in rows]
+    texts, styles, charsets = ([each[part] for each in encoded] for part in range(3))
     return urwid.TextCanvas(texts, styles, charsets, cursor, width, check_width=False)
+
+
+@lru_cache(1024)
+def _encoded(row: tuple[Span, ...], width: int) -> tuple[Any, ...]:
+    """A row's bytes, and its runs of styles and of character sets."""
+    parts = [(style, *apply_target_encoding(text)) for style, text in pad(list(row), width) if text]
+    styles = [(style or None, len(data)) for style, data, _ in parts]
+    return b"".join(data for _, data, _ in parts), styles, [run for _, _, runs in parts for run in runs]

@@ -28,6 +28,7 @@ class Transcript(urwid.Widget):
         self._client = client
         self._redraw = redraw
         self._size = (78, 24)
+        self._streamed = False
         self._reader: Reader | None = None
 
     @property
@@ -47,8 +48,17 @@ class Transcript(urwid.Widget):
         self._reader = None
 
     def hear(self, event: events.Event) -> None:
-        if self._reader and event.conversation_id == self._reader.window.mirror.conversation_id:
+        if isinstance(event, events.Delta | events.Progress):
+            self._streamed = True
+            self._redraw()
+        elif self._reader and event.conversation_id == self._reader.window.mirror.conversation_id:
             self._act(lambda reader: reader.hear(event))
+
+    def take_streamed(self) -> None:
+        """Have the next frame show the text that streamed in since the last call."""
+        if self._streamed:
+            self._streamed = False
+            self._invalidate()
 
     def note(self, text: str, kind: str = "info") -> None:
         """Add text to this pane alone. `kind` is `info`, `dim`, `success`, `warning`, `error` or `marker`."""
