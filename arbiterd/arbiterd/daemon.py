@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 from arbiter_protocol import events
 from arbiter_protocol.errors import ArbiterError, Code
 from arbiter_protocol.method import Method
+from arbiterd import guests
 from arbiterd.agents.definitions import Roster
 from arbiterd.agents.loop import Sender
 from arbiterd.agents.world import Services
@@ -20,8 +21,12 @@ from arbiterd.conversations.live import Surroundings
 from arbiterd.conversations.runner import Runner
 from arbiterd.conversations.topics import Topics
 from arbiterd.conversations.views import Views
+from arbiterd.memory.service import Memory
 from arbiterd.providers.models import Models
+from arbiterd.schedules.loops import Looper
+from arbiterd.schedules.scheduler import Scheduler
 from arbiterd.settings.config import Config
+from arbiterd.store import meta
 from arbiterd.store.store import Store
 from arbiterd.tools.toolbox import Toolbox
 
@@ -48,12 +53,19 @@ class Daemon:
             Services(config, self.roster, self.models, self.toolbox, self.clients),
             nobody=lambda tenant_id: self.sender(Caller(tenant_id, "the daemon", unattended=True)),
         )
+        self.memory = Memory(store)
+        self.scheduler = Scheduler(self.topics, self.call, self.hub.announce)
+        self.looper = Looper(config, self.topics, self.call)
         self.stop_asked = asyncio.Event()
         self.restarting = False
         self._handlers = handlers
 
     async def start(self) -> None:
+        restarted = bool(await self.store.read(meta.get, "restarted_at"))
         await self.hub.recover(int(time.time()))
+        await self.memory.start()
+        await self.looper.start(restarted)
+        await self.scheduler.start()
 
     def ask_to_stop(self, restart: bool = False) -> None:
         if not self.stop_asked.is_set():
@@ -67,6 +79,7 @@ class Daemon:
             if caller.link:
                 caller.link.notify(stopping, notification(stopping))
         try:
+            await asyncio.gather(self.scheduler.close(), self.looper.close(), self.memory.close())
             await self.hub.stop(int(time.time()) if self.restarting else None)
             await self.flusher.close()
             await self.flusher.flush_all()
@@ -77,6 +90,8 @@ class Daemon:
     async def call(self, caller: Caller, params: Method[R]) -> R:
         if self.stop_asked.is_set() and not params.rpc_name.startswith("daemon."):
             raise ArbiterError(Code.STOPPING, "The daemon is stopping.")
+        if caller.tenant_id != self.owner_id:
+            guests.check(params)
         result: R = await self._handlers[params.rpc_name](self, caller, params)
         return result
 
@@ -86,7 +101,10 @@ class Daemon:
     def sender(self, caller: Caller) -> Sender:
         agent = Caller(caller.tenant_id, "agent", environment=caller.environment)
         owner = caller.tenant_id == self.owner_id
-        return Sender(owner, partial(self.call, agent), caller.environment, caller.unattended)
+        environment = (
+            caller.environment if owner else {}
+        )  # With none at all, it would borrow a client's keys.
+        return Sender(owner, partial(self.call, agent), environment, caller.unattended)
 
     def leave(self, caller: Caller) -> None:
         """End a caller's subscriptions and claims. Its turns go on."""

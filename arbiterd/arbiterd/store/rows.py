@@ -16,7 +16,8 @@ def update(db: Db, table: str, row_id: int, **columns: object) -> None:
     """Set the columns that are not None."""
     given = {name: value for name, value in columns.items() if value is not None}
     assignments = ", ".join(f"{name} = ?" for name in given)
-    db.execute(f"UPDATE {table} SET {assignments} WHERE rowid = ?", (*given.values(), row_id))
+    if given:
+        db.execute(f"UPDATE {table} SET {assignments} WHERE rowid = ?", (*given.values(), row_id))
 
 
 def owned(db: Db, select: str, kind: str, tenant_id: int, row_id: int) -> Any:

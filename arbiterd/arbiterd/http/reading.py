@@ -1,0 +1,87 @@
+"""From a request to the params of its route. What the route does not take is refused."""
+
+from functools import cache
+from typing import Any, get_args, get_origin, get_type_hints
+
+from aiohttp import web
+from msgspec import Struct
+
+from arbiter_protocol import framing, limits
+from arbiter_protocol.checking import convert
+from arbiter_protocol.errors import ArbiterError, Code, invalid
+from arbiterd.http.table import Route
+
+
+async def read_params(route: Route, request: web.Request) -> Struct:
+    body = await _body(route, request)
+    if stray := request.query if route.has_body else body:
+        place = "its JSON body" if route.has_body else "its query"
+        raise invalid(
+            f"`{whole(next(iter(stray)))}` is not supported there; this route takes parameters in {place}."
+        )
+    given = body if route.has_body else _query(route, request)
+    taken = [name for name in route.fields if name not in route.in_path]
+    for name in given:
+        if name not in taken:
+            raise invalid(
+                f"`{whole(name)}` is not supported. This route takes: {', '.join(taken) or 'nothing'}."
+            )
+    for name, text in request.match_info.items():
+        given[name] = int(text) if _type(route, name) is int else whole(text)
+    try:
+        named = {route.fields[name]: value for name, value in given.items()}
+        return convert(route.params, {**route.defaults, **named}, strict=route.has_body)
+    except ArbiterError as error:
+        message = error.message
+        for name, target in route.fields.items():
+            message = message.replace(f"$.{target}`", f"$.{name}`")
+        raise invalid(message) from None
+
+
+def pattern(route: Route) -> str:
+    """The path as aiohttp's router wants it. What is not an id there names nothing."""
+    shapes = {name: r":-?\d{1,15}" if _type(route, name) is int else "" for name in route.in_path}
+    return route.path.format_map({name: f"{{{name}{shape}}}" for name, shape in shapes.items()})
+
+
+def whole(text: str) -> str:
+    """Text from an address or a header, with any bytes that were not UTF-8 replaced."""
+    return text.encode(errors="surrogateescape").decode(errors="replace")
+
+
+async def _body(route: Route, request: web.Request) -> dict[str, Any]:
+    try:
+        body = framing.loads((await request.read()).strip().removeprefix(b"\xef\xbb\xbf") or b"{}")
+    except web.HTTPRequestEntityTooLarge:
+        raise ArbiterError(
+            Code.LIMIT, f"A body holds at most {limits.REQUEST_BYTES // limits.MIB} MiB."
+        ) from None
+    except (ValueError, web.RequestPayloadError) as error:
+        raise invalid(f"The body is not JSON: {error}") from None
+    if route.bare_list and isinstance(body, list):
+        return {route.bare_list: body}
+    if not isinstance(body, dict):
+        raise invalid("The body must be a JSON object.")
+    return body
+
+
+def _query(route: Route, request: web.Request) -> dict[str, Any]:
+    given: dict[str, Any] = {}
+    for name in dict.fromkeys(request.query):
+        values = [whole(route.spellings.get((name, text), text)) for text in request.query.getall(name)]
+        if name in route.fields and _type(route, name) is list:
+            given[name] = [each.strip() for text in values for each in text.split(",") if each.strip()]
+        elif len(values) > 1:
+            raise invalid(f"`{whole(name)}` is given more than once.")
+        else:
+            given[name] = values[0]
+    return given
+
+
+def _type(route: Route, name: str) -> object:
+    """`int`, `str`, `list` and so on, whether or not it may be null."""
+    hint = _hints(route.params)[route.fields[name]]
+    return list if get_origin(hint) is list else next(iter(get_args(hint)), hint)
+
+
+_hints = cache(get_type_hints)

@@ -1,0 +1,1 @@
+"""The routes. Every module here is loaded."""

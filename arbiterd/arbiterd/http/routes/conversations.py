@@ -1,0 +1,116 @@
+"""Conversations and their folders. One that is in the trash is not found, except to be restored."""
+
+from msgspec import Struct
+
+from arbiter_protocol.errors import not_found
+from arbiter_protocol.methods import conversations as m
+from arbiter_protocol.methods import folders
+from arbiter_protocol.types import Conversation, Folder
+from arbiterd.http.table import Deleted, Exchange, direct, route
+
+
+class ApiConversation(Struct):
+    """`state` is `idle`, `running`, `approval` or `paused`."""
+
+    id: int
+    tenant_id: int
+    title: str
+    agent_id: str
+    created_at: int
+    updated_at: int
+    message_count: int
+    archived: bool
+    origin: str
+    folder_id: int | None
+    cwd: str
+    total_tokens: int
+    titled: bool
+    state: str
+
+
+class ApiConversations(Struct):
+    """Last active first. `cursor` fetches the next page, and is null on the last."""
+
+    conversations: list[ApiConversation]
+    count: int
+    cursor: str | None
+
+
+class ApiFolders(Struct):
+    """In order of position, then name."""
+
+    folders: list[Folder]
+    count: int
+
+
+def _shaped(exchange: Exchange, found: Conversation) -> ApiConversation:
+    shared = {
+        name: getattr(found, name) for name in ApiConversation.__struct_fields__ if hasattr(found, name)
+    }
+    return ApiConversation(tenant_id=exchange.caller.tenant_id, agent_id=found.agent, **shared)
+
+
+async def listed(exchange: Exchange, conversation_id: int) -> Conversation:
+    found = await exchange.call(m.Get(conversation_id))
+    if found.deleted:
+        raise not_found("conversation", conversation_id)
+    return found
+
+
+@route("POST /v1/conversations", "title agent_id=agent folder_id cwd model", status=201)
+async def create(exchange: Exchange, params: m.Create) -> ApiConversation:
+    """Start a conversation. Only the first tenant may set `cwd`, `model` or an agent other than `index`."""
+    return _shaped(exchange, await exchange.call(params))
+
+
+@route(
+    "GET /v1/conversations",
+    "before_updated_at limit folder_id cursor",
+    defaults={"limit": 50},
+    spellings={("folder_id", "null"): "0"},
+)
+async def list_(exchange: Exchange, params: m.List) -> ApiConversations:
+    """Conversations of every origin. `folder_id` 0 means unfiled."""
+    page = await exchange.call(params)
+    found = [_shaped(exchange, each) for each in page.conversations]
+    return ApiConversations(found, len(found), page.cursor)
+
+
+@route("GET /v1/conversations/{conversation_id}")
+async def get(exchange: Exchange, params: m.Get) -> ApiConversation:
+    """One conversation."""
+    return _shaped(exchange, await listed(exchange, params.conversation_id))
+
+
+@route("PATCH /v1/conversations/{conversation_id}", "title archived folder_id")
+async def update(exchange: Exchange, params: m.Update) -> ApiConversation:
+    """Change the fields given. A `folder_id` of 0 or null unfiles."""
+    await listed(exchange, params.conversation_id)
+    return _shaped(exchange, await exchange.call(params))
+
+
+@route("DELETE /v1/conversations/{conversation_id}")
+async def delete(exchange: Exchange, params: m.Delete) -> Deleted:
+    """Move a conversation to the trash."""
+    await listed(exchange, params.conversation_id)
+    await exchange.call(params)
+    return Deleted()
+
+
+@route("POST /v1/conversations/{conversation_id}/restore")
+async def restore(exchange: Exchange, params: m.Restore) -> ApiConversation:
+    """Take a conversation out of the trash."""
+    await exchange.call(params)
+    return _shaped(exchange, await listed(exchange, params.conversation_id))
+
+
+@route("GET /v1/conversation-folders")
+async def list_folders(exchange: Exchange, params: folders.ListFolders) -> ApiFolders:
+    """Every folder."""
+    found = (await exchange.call(params)).folders
+    return ApiFolders(found, len(found))
+
+
+direct("POST /v1/conversation-folders", folders.CreateFolder, "name", status=201)
+direct("PATCH /v1/conversation-folders/{folder_id}", folders.UpdateFolder, "name position")
+direct("DELETE /v1/conversation-folders/{folder_id}", folders.DeleteFolder)

@@ -1,0 +1,118 @@
+"""Serves the routes: checks the token, reads the params, calls the handler and encodes its result."""
+
+import asyncio
+import contextlib
+import logging
+import socket
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable
+from functools import partial
+
+import msgspec
+from aiohttp import web
+
+from arbiter_protocol import __version__, limits
+from arbiter_protocol.errors import ArbiterError, Code
+from arbiterd.callers import Caller
+from arbiterd.daemon import Daemon
+from arbiterd.http import openapi
+from arbiterd.http.reading import pattern, read_params
+from arbiterd.http.table import Exchange, Route, routes
+from arbiterd.rpc.handlers.tokens import digest
+from arbiterd.store import tokens
+
+log = logging.getLogger(__name__)
+
+_STATUS: dict[int, int] = {
+    Code.INVALID_PARAMS: 400,
+    Code.FORBIDDEN: 403,
+    Code.NOT_FOUND: 404,
+    Code.CONFLICT: 409,
+    Code.LIMIT: 413,
+    Code.MODEL: 502,
+}
+_USE_SECONDS = 60  # A token's use is written down at most this often.
+_CLOSING_SECONDS = 0.5
+
+
+@contextlib.asynccontextmanager
+async def serve_http(daemon: Daemon, listener: socket.socket) -> AsyncIterator[None]:
+    app = web.Application(client_max_size=limits.REQUEST_BYTES, middlewares=[_errors_as_json])
+    app.router.add_get("/v1/health", partial(_health, daemon))
+    app.router.add_get("/v1/openapi.json", _document)
+    for route in routes():
+        app.router.add_route(route.verb, pattern(route), partial(_serve, daemon, route))
+    silent = logging.getLogger("aiohttp.server")
+    silent.disabled = True  # It quotes malformed requests, token and all.
+    runner = web.AppRunner(app, access_log=None, logger=silent, shutdown_timeout=_CLOSING_SECONDS)
+    await runner.setup()
+    try:
+        await web.SockSite(runner, listener).start()
+        log.info("The HTTP API is listening on %s:%d", *listener.getsockname()[:2])
+        yield
+    finally:
+        await runner.cleanup()
+
+
+def _json(value: object, status: int = 200) -> web.Response:
+    headers = {"X-Content-Type-Options": "nosniff", "Cache-Control": "no-store"}
+    return web.Response(
+        body=msgspec.json.encode(value), status=status, content_type="application/json", headers=headers
+    )
+
+
+async def _health(daemon: Daemon, request: web.Request) -> web.Response:
+    well = not daemon.store.writer.error and not daemon.stop_asked.is_set()
+    return _json(openapi.Health(well, __version__), 200 if well else 503)
+
+
+async def _document(request: web.Request) -> web.Response:
+    return _json(await asyncio.to_thread(openapi.document))
+
+
+@web.middleware
+async def _errors_as_json(
+    request: web.Request, handler: Callable[[web.Request], Awaitable[web.StreamResponse]]
+) -> web.StreamResponse:
+    try:
+        return await handler(request)
+    except (web.HTTPNotFound, web.HTTPMethodNotAllowed) as error:
+        response = _json(
+            openapi.Problem("There is no such route; /v1/openapi.json lists them."), error.status
+        )
+        response.headers.update({name: text for name, text in error.headers.items() if name == "Allow"})
+        return response
+
+
+async def _serve(daemon: Daemon, route: Route, request: web.Request) -> web.StreamResponse:
+    caller = None
+    try:
+        if (caller := await _caller(daemon, request)) is None:
+            text = "Send a valid token as `Authorization: Bearer atr_...`.\n"
+            return web.Response(status=401, text=text, headers={"WWW-Authenticate": "Bearer"})
+        result = await route.handle(Exchange(daemon, caller, request), await read_params(route, request))
+        return result if isinstance(result, web.StreamResponse) else _json(result, route.status)
+    except ArbiterError as error:
+        status = _STATUS.get(error.code, 503)
+        if status >= 500 and not (
+            caller and caller.tenant_id == daemon.owner_id
+        ):  # Those name the host's files.
+            return _json(openapi.Problem("The daemon cannot do this now."), status)
+        return _json({"error": error.message, **(error.data if isinstance(error.data, dict) else {})}, status)
+    except ConnectionError:
+        return web.Response(status=400)  # Nobody is left to read it.
+    except Exception:
+        log.exception("%s %s failed", route.verb, route.path)
+        return _json(openapi.Problem("Internal error; the daemon's log has the details."), 500)
+
+
+async def _caller(daemon: Daemon, request: web.Request) -> Caller | None:
+    scheme, _, token = request.headers.get("Authorization", "").partition(" ")
+    if scheme.lower() != "bearer":
+        return None
+    for known in await daemon.store.read(tokens.every, digest(token.strip())):
+        if time.time() - known.last_used_at > _USE_SECONDS:
+            with contextlib.suppress(ArbiterError):  # Reading works on a full disk.
+                await daemon.store.write(tokens.mark_used, known.id)
+        return Caller(known.tenant_id, f"HTTP token {known.id}", origin="api")
+    return None

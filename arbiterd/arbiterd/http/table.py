@@ -1,0 +1,102 @@
+"""The one table of routes. Serving, validation and the OpenAPI document all read it."""
+
+import re
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, TypeVar, get_type_hints
+
+from aiohttp import web
+from msgspec import Struct
+
+from arbiter_protocol.discovery import import_all
+from arbiter_protocol.method import Method
+from arbiterd.callers import Caller
+from arbiterd.daemon import Daemon
+
+R = TypeVar("R")
+F = TypeVar("F", bound=Callable[["Exchange", Any], Awaitable[Any]])
+
+
+class Deleted(Struct):
+    """It is gone."""
+
+    deleted: bool = True
+
+
+@dataclass(frozen=True)
+class Exchange:
+    """One request, from a tenant whose token is good."""
+
+    daemon: Daemon
+    caller: Caller
+    request: web.Request
+
+    async def call(self, params: Method[R]) -> R:
+        return await self.daemon.call(self.caller, params)
+
+
+@dataclass(frozen=True)
+class Route:
+    """`fields` maps each name that HTTP takes, in the path or beside it, to a field of `params`."""
+
+    verb: str
+    path: str
+    summary: str
+    params: type[Struct]
+    fields: Mapping[str, str]
+    handle: Callable[[Exchange, Any], Awaitable[Any]]
+    result: Any
+    status: int = 200
+    defaults: Mapping[str, object] = field(default_factory=dict)
+    spellings: Mapping[tuple[str, str], str] = field(default_factory=dict)  # Of a query's values.
+    bare_list: str | None = None  # The field that a body which is a list stands for.
+
+    @property
+    def in_path(self) -> list[str]:
+        return re.findall(r"{(\w+)}", self.path)
+
+    @property
+    def has_body(self) -> bool:
+        return self.verb in ("POST", "PATCH")
+
+
+_table: list[Route] = []
+
+
+def route(line: str, fields: str = "", **options: Any) -> Callable[[F], F]:
+    """Declare a route, such as `GET /v1/todos/{todo_id}`. The handler's annotations give its types.
+
+    `fields` names what it takes besides the path: `name`, or `http_name=field`.
+    """
+
+    def declare(handle: F) -> F:
+        *_, params, result = get_type_hints(handle).values()
+        _add(line, fields, handle.__doc__ or "", params, handle, result, options)
+        return handle
+
+    return declare
+
+
+def direct(line: str, params: type[Method[Any]], fields: str = "", **options: Any) -> None:
+    """Declare a route that answers with the method's own result or, if it deletes, with `Deleted`."""
+    deletes = line.startswith("DELETE")
+
+    async def handle(exchange: Exchange, given: Method[Any]) -> Any:
+        result = await exchange.call(given)
+        return Deleted() if deletes else result
+
+    _add(
+        line, fields, params.__doc__ or "", params, handle, Deleted if deletes else params.rpc_result, options
+    )
+
+
+def _add(line: str, fields: str, summary: str, params: Any, handle: Any, result: Any, options: Any) -> None:
+    verb, path = line.split()
+    pairs = (each.partition("=") for each in [*re.findall(r"{(\w+)}", path), *fields.split()])
+    names = {name: target or name for name, _, target in pairs}
+    _table.append(Route(verb, path, summary, params, names, handle, result, **options))
+
+
+def routes() -> list[Route]:
+    import_all("arbiterd.http.routes")
+    return _table

@@ -1,0 +1,1 @@
+"""The memory graph, as a service of the daemon."""

@@ -1,0 +1,57 @@
+"""Loops."""
+
+from arbiter_protocol.errors import invalid
+from arbiter_protocol.methods import loops as m
+from arbiter_protocol.methods.conversations import Create
+from arbiterd.callers import Caller
+from arbiterd.daemon import Daemon
+from arbiterd.rpc.registry import handles
+from arbiterd.store import conversations, loops
+from arbiterd.store.ledger import Ledger
+
+
+@handles(m.StartLoop)
+async def start(daemon: Daemon, caller: Caller, params: m.StartLoop) -> m.Loop:
+    if params.prompt.isspace():
+        raise invalid("There is nothing to repeat: `prompt` is blank.")
+    title = conversations.title_from(f"Loop: {params.prompt}")
+    made = await daemon.call(caller, Create(title, params.cwd, agent=params.agent, model=params.model))
+    loop = await daemon.topics.change("loops", loops.create, caller.tenant_id, made.id, params)
+    daemon.looper.drive(caller.tenant_id, made.id, caller.environment)
+    return loop
+
+
+@handles(m.ListLoops)
+async def list_loops(daemon: Daemon, caller: Caller, params: m.ListLoops) -> m.Loops:
+    return await daemon.store.read(loops.find, caller.tenant_id, params.limit)
+
+
+@handles(m.GetLoop)
+async def get(daemon: Daemon, caller: Caller, params: m.GetLoop) -> m.Loop:
+    return await daemon.store.read(loops.get, caller.tenant_id, params.conversation_id)
+
+
+@handles(m.SuspendLoop)
+async def suspend(daemon: Daemon, caller: Caller, params: m.SuspendLoop) -> m.Loop:
+    return await daemon.topics.change(
+        "loops", loops.move, caller.tenant_id, params.conversation_id, "suspended"
+    )
+
+
+@handles(m.ResumeLoop)
+async def resume(daemon: Daemon, caller: Caller, params: m.ResumeLoop) -> m.Loop:
+    loop = await daemon.topics.change("loops", loops.resume, caller.tenant_id, params.conversation_id)
+    daemon.looper.drive(caller.tenant_id, loop.conversation_id, caller.environment)
+    return loop
+
+
+@handles(m.KillLoop)
+async def kill(daemon: Daemon, caller: Caller, params: m.KillLoop) -> m.Loop:
+    loop = await daemon.topics.change("loops", loops.move, caller.tenant_id, params.conversation_id, "killed")
+    await daemon.looper.halt(loop.conversation_id)
+    if loop.state == "killed":
+        runner = await daemon.conversation(caller, loop.conversation_id)
+        await runner.live.commit(Ledger.hold)  # Or the cancel would start whatever is queued.
+        await runner.cancel()
+        await daemon.store.drained()
+    return loop

@@ -1,0 +1,1 @@
+"""Work that nobody is there to send: schedules and loops."""

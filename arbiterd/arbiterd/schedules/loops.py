@@ -1,0 +1,97 @@
+"""Drives loops: one task for each, which sends a round, waits for it, and sends the next."""
+
+import asyncio
+import re
+from collections.abc import Mapping
+from functools import partial
+
+from arbiter_protocol.errors import ArbiterError, Code
+from arbiter_protocol.methods.turns import Send
+from arbiter_protocol.tasks import Tasks
+from arbiterd.callers import Caller
+from arbiterd.conversations.topics import Topics
+from arbiterd.schedules.unattended import Call, patiently, run_turn
+from arbiterd.settings.config import Config
+from arbiterd.store import loops
+
+_DONE = "LOOP_DONE"
+_SAYS_DONE = re.compile(rf"(?:^|\n|[.!] )[\s*_`#>]*{_DONE}\W*\Z")
+_STOPPED = "The daemon stopped."
+
+
+def _prompt(loop_prompt: str, number: int) -> str:
+    return (
+        f"{loop_prompt}\n\n[Round {number} of a background loop. Do the next part of this task. Once all of it "
+        f"is finished, end your reply with {_DONE} on a line of its own; until then you get further rounds.]"
+    )
+
+
+class Looper:
+    def __init__(self, config: Config, topics: Topics, call: Call) -> None:
+        self._config = config
+        self._topics = topics
+        self._call = call
+        self._drivers: dict[int, tuple[Caller, asyncio.Task[None]]] = {}
+        self._tasks = Tasks()
+
+    async def start(self, restarted: bool) -> None:
+        """Carry loops on after a restart. After any other stop they wait, as someone may have meant to end them."""
+        for tenant_id, conversation_id in await self._topics.store.read(loops.running):
+            if restarted:
+                self.drive(tenant_id, conversation_id, None, again=True)
+            else:
+                suspend = partial(
+                    loops.move,
+                    tenant_id=tenant_id,
+                    conversation_id=conversation_id,
+                    state="suspended",
+                    reason=_STOPPED,
+                )
+                self._topics.store.writer.submit(suspend, insist=True)
+
+    async def close(self) -> None:
+        await self._tasks.close()
+
+    def drive(
+        self, tenant_id: int, conversation_id: int, environment: Mapping[str, str] | None, again: bool = False
+    ) -> None:
+        """Run a loop's rounds, with this environment, for as long as it is marked as running."""
+        if conversation_id in self._drivers:
+            self._drivers[conversation_id][0].environment = environment
+            return
+        caller = Caller(tenant_id, f"loop {conversation_id}", environment=environment, unattended=True)
+        task = self._tasks.spawn(caller.name, self._rounds(caller, conversation_id, again))
+        self._drivers[conversation_id] = (caller, task)
+
+    async def halt(self, conversation_id: int) -> None:
+        """Send no further round. One that is on its way to disk has got there when this returns."""
+        if driver := self._drivers.pop(conversation_id, None):
+            driver[1].cancel()
+            await asyncio.wait([driver[1]])
+            await self._topics.store.drained()
+
+    async def _rounds(self, caller: Caller, conversation_id: int, again: bool) -> None:
+        # Jobs are answered in the order of their commits, so this has left `_drivers` before a later resume looks.
+        try:
+            while await self._round(caller, conversation_id, again):
+                again = False
+        except ArbiterError as error:
+            if error.code != Code.NOT_FOUND:  # That is, unless the conversation was purged.
+                raise
+        finally:
+            self._drivers.pop(conversation_id, None)
+
+    async def _round(self, caller: Caller, conversation_id: int, again: bool) -> bool:
+        change, tenant_id = self._topics.change, caller.tenant_id
+        begun = await patiently(lambda: change("loops", loops.begin_round, tenant_id, conversation_id, again))
+        if begun is None:
+            return False
+        loop, budget = begun.loop, min(begun.budget, self._config.settings.tools.max_cost or begun.budget)
+        text, key = _prompt(loop.prompt, loop.rounds), f"loop-round-{loop.rounds}"
+        outcome = await run_turn(
+            self._call, caller, Send(conversation_id, text, loop.agent, key, max_cost=budget)
+        )
+        if outcome.error or _SAYS_DONE.search(outcome.reply.rstrip()[-100:]):
+            state, reason = ("suspended", outcome.error) if outcome.error else ("done", "")
+            await patiently(lambda: change("loops", loops.move, tenant_id, conversation_id, state, reason))
+        return True

@@ -1,0 +1,96 @@
+"""Fires schedules. A run is on record before its turn is sent, and the turn's key makes it happen once."""
+
+import asyncio
+import contextlib
+import math
+import time
+from collections.abc import Callable
+from typing import Concatenate, ParamSpec, TypeVar
+
+from arbiter_protocol.methods.outcomes import TurnOutcome
+from arbiter_protocol.methods.turns import Send
+from arbiter_protocol.tasks import Tasks
+from arbiter_protocol.types import Conversation
+from arbiterd.callers import Caller
+from arbiterd.conversations.topics import Topics
+from arbiterd.schedules.unattended import REFUSED, Call, patiently, run_turn
+from arbiterd.store import schedules
+from arbiterd.store.connection import Db
+from arbiterd.store.schedules import Firing
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+_GLANCE_SECONDS = 5  # Timers stand still during suspend, so a long wait looks at the clock this often.
+_LATE_SECONDS = 60
+_LATE_GAP_SECONDS = 15  # Between runs that are later than that.
+
+
+def next_time(recur_json: str, now: int, due: int) -> int | None:
+    from arbiterd.schedules import phrases
+
+    return phrases.next_time(recur_json, now, due)
+
+
+class Scheduler:
+    def __init__(self, topics: Topics, call: Call, announce: Callable[[int, Conversation], object]) -> None:
+        self._topics = topics
+        self._store = topics.store
+        self._call = call
+        self._announce = announce
+        self._changed = asyncio.Event()
+        self._last_late = -math.inf
+        self._tasks = Tasks()
+
+    async def start(self) -> None:
+        for firing in await self._store.read(schedules.unfinished):
+            self._tasks.spawn(f"schedule {firing.schedule.id}", self._run(firing))
+        self._tasks.spawn("scheduler", self._watch())
+
+    async def close(self) -> None:
+        await self._tasks.close()
+
+    async def change(
+        self, job: Callable[Concatenate[Db, int, P], T], tenant_id: int, /, *args: P.args, **kwargs: P.kwargs
+    ) -> T:
+        """Commit a change to a schedule, and look again at what is due."""
+        written = self._topics.change("schedules", job, tenant_id, *args, **kwargs)
+        written.add_done_callback(lambda _: self._changed.set())
+        return await asyncio.shield(written)
+
+    async def _watch(self) -> None:
+        while True:
+            self._changed.clear()
+            await self._sleep(await patiently(self._fire_one))
+
+    async def _fire_one(self) -> float:
+        """Fire the first schedule that is due. Returns when to look again."""
+        now = time.time()
+        gap = self._last_late + _LATE_GAP_SECONDS - time.monotonic()
+        found = await self._store.read(schedules.soonest, now - _LATE_SECONDS if gap > 0 else 0)
+        due, tenant_id, schedule_id = found or (math.inf, 0, 0)
+        if due > now:
+            return min(due, now + gap) if gap > 0 else due
+        if due < now - _LATE_SECONDS:
+            self._last_late = time.monotonic()
+        if firing := await self.change(schedules.begin_run, tenant_id, schedule_id, next_time):
+            if firing.made:
+                self._announce(tenant_id, firing.made)
+            self._tasks.spawn(f"schedule {schedule_id}", self._run(firing))
+        return now
+
+    async def _sleep(self, until: float) -> None:
+        while not self._changed.is_set() and (left := until - time.time()) > 0:
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(None if left == math.inf else min(left, _GLANCE_SECONDS)):
+                    await self._changed.wait()
+
+    async def _run(self, firing: Firing) -> None:
+        schedule = firing.schedule
+        outcome = TurnOutcome("interrupted", "The program stopped during this run.")
+        if firing.key:
+            caller = Caller(firing.tenant_id, f"schedule {schedule.id}", unattended=True)
+            send = Send(schedule.conversation_id, schedule.message, schedule.agent_id, firing.key)
+            outcome = await run_turn(self._call, caller, send)
+        refused = outcome.state == REFUSED
+        await patiently(lambda: self.change(schedules.end_run, firing.tenant_id, firing, outcome, refused))

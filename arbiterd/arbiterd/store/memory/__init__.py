@@ -1,0 +1,1 @@
+"""Scratchpads, the memory graph and its search index."""

@@ -1,0 +1,96 @@
+"""Keeps `memory_index` up with `memory_entries`, whose triggers note each change in a backlog.
+
+A row holds an entry's stems, each between two spaces of its own, so that ranking can count them with `str.count`.
+Its `marks` give a search short lists to start from: `+stem` and `++stem` for the stems that weigh most in
+it, and `@ID` for its conversation. Its rowid puts a tenant's valid entries in one range, and its invalid ones
+in the next, so that a search never steps over another tenant's.
+"""
+
+from collections import Counter
+from collections.abc import Iterable
+
+import msgspec
+
+from arbiterd.store.connection import Db
+from arbiterd.store.memory.stems import stems
+
+WEIGHTS = (10, 4, 8, 2)  # Of a word in the title, content, tags and source.
+MARKS = {"+": 8, "++": 14}  # The weight from which a stem gets each mark.
+IDS = 2**40
+_BATCH_ENTRIES, _BATCH_STEMS = 200, 4000
+
+
+def base(tenant_id: int, valid: bool) -> int:
+    """Added to an entry's id, gives its rowid."""
+    return (2 * tenant_id + (not valid)) * IDS
+
+
+def padded(words: Iterable[str]) -> str:
+    return f" {'  '.join(words)} "
+
+
+def tags_of(stored: str) -> list[str]:
+    try:
+        return msgspec.json.decode(stored, type=list[str])
+    except msgspec.DecodeError:
+        return []
+
+
+def behind(db: Db, tenant_id: int | None = None) -> list[int]:
+    """The tenants, or the one named, with a backlog."""
+    query = """SELECT id FROM tenants WHERE id = coalesce(?, id)
+               AND EXISTS (SELECT 1 FROM memory_backlog WHERE tenant_id = tenants.id)"""
+    return [each for (each,) in db.execute(query, (tenant_id,))]
+
+
+def index_some(db: Db, tenant_id: int) -> bool:
+    """Index a few milliseconds' worth of a tenant's backlog. Returns whether more remains."""
+    query = "SELECT entry_id FROM memory_backlog WHERE tenant_id = ? ORDER BY entry_id LIMIT ?"
+    ids = [each for (each,) in db.execute(query, (tenant_id, _BATCH_ENTRIES))]
+    fresh, removed, length = [], [], 0
+    for entry_id in ids:
+        removed += _remove(db, tenant_id, entry_id)
+        db.execute("DELETE FROM memory_backlog WHERE tenant_id = ? AND entry_id = ?", (tenant_id, entry_id))
+        if row := _row(db, tenant_id, entry_id):
+            fresh.append(row)
+            if (length := length + row[-1]) > _BATCH_STEMS:
+                break
+    db.executemany(
+        """INSERT INTO memory_index (rowid, title, content, tags, source, marks, type, conversation_id, length)
+           VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)""",
+        sorted(fresh),  # FTS5 writes a segment whenever the rowid falls.
+    )
+    db.execute(
+        """INSERT INTO memory_totals VALUES (?1, ?2, ?3)
+           ON CONFLICT DO UPDATE SET entries = entries + ?2, length = length + ?3""",
+        (tenant_id, len(fresh) - len(removed), length - sum(removed)),
+    )
+    return bool(behind(db, tenant_id))
+
+
+def _remove(db: Db, tenant_id: int, entry_id: int) -> list[int]:
+    """Returns the length of the row, if there was one."""
+    for valid in (True, False):
+        rowid = (base(tenant_id, valid) + entry_id,)
+        if found := db.execute("SELECT length FROM memory_index WHERE rowid = ?", rowid).fetchone():
+            db.execute("DELETE FROM memory_index WHERE rowid = ?", rowid)
+            return [found[0]]
+    return []
+
+
+def _row(db: Db, tenant_id: int, entry_id: int) -> tuple[int, str, str, str, str, str, str, int, int] | None:
+    query = """SELECT title, content, tags, source, type, coalesce(conversation_id, 0), valid_to IS NULL
+               FROM memory_entries WHERE id = ? AND tenant_id = ?"""
+    if (row := db.execute(query, (entry_id, tenant_id)).fetchone()) is None:
+        return None
+    fields = [stems(text) for text in (row[0], row[1], " ".join(tags_of(row[2])), row[3])]
+    weights: dict[str, int] = {}
+    for field, weight in zip(fields, WEIGHTS, strict=True):
+        for stem, count in Counter(field).items():
+            weights[stem] = weights.get(stem, 0) + count * weight
+    marks = [
+        mark + stem for mark, least in MARKS.items() for stem, weight in weights.items() if weight >= least
+    ]
+    title, content, tags, source = map(padded, fields)
+    rowid, marked = base(tenant_id, row[6]) + entry_id, " ".join([f"@{row[5]}", *marks])
+    return rowid, title, content, tags, source, marked, row[4], row[5], sum(map(len, fields))

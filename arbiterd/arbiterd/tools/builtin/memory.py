@@ -1,0 +1,94 @@
+"""Tools for the memory graph and scratchpads."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from arbiter_protocol.checking import checked
+from arbiter_protocol.methods import memory as m
+from arbiter_protocol.methods.scratchpads import ReadPad, WritePad
+from arbiterd.tools.base import Action, Scope, answering, tool
+
+_FOUND, _EXCERPT_CHARS = 8, 600
+
+
+class Memory(Struct):
+    """Facts kept across conversations. add needs title; its id names an entry to supersede. link: id relation to."""
+
+    action: Literal["search", "add", "read", "link", "invalidate"]
+    text: str = ""
+    title: str = ""
+    type: m.MemoryType = "learning"
+    id: int = 0
+    relation: m.RelationType = "relates_to"
+    to: int = 0
+
+
+@tool("memory", Memory, family="mem")
+async def memory(arguments: Memory, scope: Scope) -> Action:
+    async def work() -> str:
+        match arguments.action:
+            case "search":
+                question = arguments.text or arguments.title
+                query = checked(
+                    m.SearchMemory,
+                    q=question,
+                    conversation_id=scope.conversation_id,
+                    graduated=True,
+                    limit=_FOUND,
+                )
+                found = (await scope.invoke(query)).entries
+                return (
+                    "\n".join(f"{each.line()}\n{each.content[:_EXCERPT_CHARS]}" for each in found)
+                    or "Nothing found."
+                )
+            case "add":
+                new = checked(
+                    m.AddMemory,
+                    type=arguments.type,
+                    title=arguments.title or arguments.text[:80],
+                    content=arguments.text,
+                    source="agent",
+                    conversation_id=scope.conversation_id,
+                    supersedes_ids=[arguments.id] if arguments.id else [],
+                )
+                return f"Added {(await scope.invoke(new)).line()}"
+            case "read":
+                graph = await scope.invoke(checked(m.Expand, entry_id=arguments.id))
+                entry, *near = graph.entries
+                links = [each.line() for each in graph.relations]
+                return "\n".join([entry.line(), entry.content, *links, *(each.line() for each in near)])
+            case "link":
+                link = checked(
+                    m.Link, source_id=arguments.id, relation=arguments.relation, target_id=arguments.to
+                )
+                return (await scope.invoke(link)).line()
+            case "invalidate":
+                return (await scope.invoke(checked(m.InvalidateMemory, entry_id=arguments.id))).line()
+
+    return answering(work)
+
+
+class Notes(Struct):
+    """Add text to your scratchpad, or read it. shared: all agents'."""
+
+    text: str = ""
+    shared: bool = False
+
+
+@tool("notes", Notes, family="mem")
+async def notes(arguments: Notes, scope: Scope) -> Action:
+    agent = None if arguments.shared else scope.agent
+
+    async def work() -> str:
+        if not arguments.text:
+            return (
+                await scope.invoke(ReadPad(agent, scope.conversation_id))
+            ).content.strip() or "It is empty."
+        await scope.invoke(WritePad(arguments.text, agent, scope.conversation_id))
+        return "Noted."
+
+    return answering(work)
+
+
+TOOLS = (memory, notes)

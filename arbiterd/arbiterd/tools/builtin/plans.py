@@ -1,0 +1,99 @@
+"""Tools for todos and schedules."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from arbiter_protocol.checking import checked
+from arbiter_protocol.methods import schedules
+from arbiter_protocol.methods.todos import AddTodo, ListTodos, UpdateTodo
+from arbiterd.tools.base import Action, Ask, Scope, answering, tool
+
+_STATUS = {"start": "in_progress", "done": "completed", "cancel": "canceled"}
+
+
+class Todo(Struct):
+    """Track tasks."""
+
+    action: Literal["list", "add", "start", "done", "cancel"]
+    subject: str = ""
+    id: int = 0
+
+
+@tool("todo", Todo, family="todo")
+async def todo(arguments: Todo, scope: Scope) -> Action:
+    async def work() -> str:
+        if arguments.action == "list":
+            found = await scope.invoke(ListTodos(scope.conversation_id, open=True))
+            return (
+                "\n".join(f"{each.line()} {each.description}".rstrip() for each in found.todos)
+                or "None are open."
+            )
+        if arguments.action == "add":
+            new = checked(
+                AddTodo,
+                subject=arguments.subject,
+                conversation_id=scope.conversation_id,
+                agent_id=scope.agent,
+            )
+            return (await scope.invoke(new)).line()
+        return (
+            await scope.invoke(checked(UpdateTodo, todo_id=arguments.id, status=_STATUS[arguments.action]))
+        ).line()
+
+    return answering(work)
+
+
+class Schedule(Struct):
+    """Get text sent to you later. when: "in 2 hours", "every day at 09:00" or cron. No arguments: list."""
+
+    when: str = ""
+    text: str = ""
+    cancel: int = 0
+
+
+@tool("schedule", Schedule, family="schedule")
+async def schedule(arguments: Schedule, scope: Scope) -> Action:
+    if arguments.cancel:
+        return await _cancel(arguments.cancel, scope)
+    if arguments.when or arguments.text:
+        return await _create(arguments, scope)
+
+    async def work() -> str:
+        found = (await scope.invoke(schedules.ListSchedules(limit=30))).schedules
+        lines = [f"#{each.id} {each.status}, {each.schedule_phrase}: {each.message[:200]}" for each in found]
+        return "\n".join(lines) or "Nothing is scheduled."
+
+    return answering(work)
+
+
+async def _create(arguments: Schedule, scope: Scope) -> Action:
+    new = checked(
+        schedules.CreateSchedule,
+        schedule=arguments.when,
+        message=arguments.text,
+        agent=scope.agent,
+        conversation_id=scope.conversation_id,
+    )
+    timing = await scope.invoke(schedules.PreviewSchedule(new.schedule))
+
+    async def work() -> str:
+        made = await scope.invoke(new)
+        return f"Schedule #{made.scheduled_task.id}: {made.normalized}. {made.note}".rstrip()
+
+    return answering(work, Ask(f"Schedule a message {timing.normalized}", new.message, each_time=True))
+
+
+async def _cancel(schedule_id: int, scope: Scope) -> Action:
+    old = await scope.invoke(checked(schedules.GetSchedule, schedule_id=schedule_id))
+
+    async def work() -> str:
+        await scope.invoke(schedules.UpdateSchedule(old.id, "canceled"))
+        return "Canceled."
+
+    return answering(
+        work, Ask(f"Cancel schedule #{old.id}, {old.schedule_phrase}", old.message, each_time=True)
+    )
+
+
+TOOLS = (todo, schedule)

@@ -1,0 +1,112 @@
+"""`/loop`, and the commands that steer one. A loop's id is its conversation's."""
+
+import re
+
+from arbiter_clients.commands.surface import Surface
+from arbiter_clients.commands.table import Usage, an_id, command, split
+from arbiter_clients.commands.words import options
+from arbiter_clients.text import table
+from arbiter_protocol.checking import checked
+from arbiter_protocol.methods.conversations import Get, History
+from arbiter_protocol.methods.loops import (
+    GetLoop,
+    KillLoop,
+    ListLoops,
+    Loop,
+    ResumeLoop,
+    StartLoop,
+    SuspendLoop,
+)
+from arbiter_protocol.methods.turns import Send
+
+_PROMPT_CHARS, _LOGGED_CHARS = 60, 2000
+
+
+@command("loop", "[--rounds N] [--cost USD] AGENT PROMPT", completes="agent")
+async def loop(surface: Surface, rest: str) -> None:
+    """Repeat a turn in the background until the agent is done or a limit is reached."""
+    leading = re.match(r"(?:--\w+(?:=|\s+)\S+\s+)*", rest)  # Later on, they belong to the prompt.
+    cut = leading.end() if leading else 0
+    unknown, given = options(rest[:cut], "rounds", "cost")
+    if unknown:
+        raise Usage
+    agent, prompt = split(rest[cut:])
+    here = await surface.client.call(Get(surface.conversation_id))
+    limits = {f"max_{name}": value.removeprefix("$") for name, value in given.items()}
+    params = checked(StartLoop, prompt=prompt, agent=agent, cwd=here.cwd, model=here.model, **limits)
+    started = await surface.client.call(params)
+    number = started.conversation_id
+    surface.show(
+        f"Loop {number} started, for at most {started.max_rounds} rounds or ${started.max_cost:g}. "
+        f"/watch {number} follows it."
+    )
+
+
+@command("loops")
+async def loops(surface: Surface, rest: str) -> None:
+    """List the loops."""
+    found = (await surface.client.call(ListLoops())).loops
+    rows: list[list[object]] = [["ID", "Agent", "State", "Rounds", "Cost", "Prompt"]]
+    for each in found:
+        state = "needs approval" if each.approval else each.state
+        rows.append(
+            [
+                each.conversation_id,
+                each.agent,
+                state,
+                each.rounds,
+                f"${each.cost:.2f}",
+                each.prompt[:_PROMPT_CHARS],
+            ]
+        )
+    reasons = [_standing(each) for each in found if each.reason]
+    surface.show("\n".join([table(rows), *reasons]) if found else "There are no loops.")
+
+
+@command("log", "ID [COUNT]")
+async def log(surface: Surface, rest: str) -> None:
+    """Show the last things that a loop's agent said."""
+    word, count = split(rest) if len(rest.split()) > 1 else (rest, "10")
+    found = await surface.client.call(GetLoop(an_id(word)))
+    page = await surface.client.call(History(found.conversation_id, found.agent, limit=1000))
+    said = [each.text[:_LOGGED_CHARS] for each in page.entries if each.role == "assistant" and each.text]
+    surface.show("\n\n".join([*said[::-1][: an_id(count)][::-1], _standing(found)]))
+
+
+@command("watch", "ID")
+async def watch(surface: Surface, rest: str) -> None:
+    """Open a loop's conversation here."""
+    found = await surface.client.call(GetLoop(an_id(rest)))
+    await surface.switch(found.conversation_id)
+    surface.use(found.agent)
+
+
+@command("inject", "ID TEXT")
+async def inject(surface: Surface, rest: str) -> None:
+    """Say something to a loop's agent at its next step."""
+    word, text = split(rest)
+    found = await surface.client.call(GetLoop(an_id(word)))
+    await surface.client.call(Send(found.conversation_id, text, found.agent, mode="steer"))
+    surface.show(f"Sent to loop {found.conversation_id}.")
+
+
+@command("suspend", "ID")
+async def suspend(surface: Surface, rest: str) -> None:
+    """Stop a loop after its present round."""
+    surface.show(_standing(await surface.client.call(SuspendLoop(an_id(rest)))))
+
+
+@command("resume", "ID")
+async def resume(surface: Surface, rest: str) -> None:
+    """Go on with a suspended loop."""
+    surface.show(_standing(await surface.client.call(ResumeLoop(an_id(rest)))))
+
+
+@command("kill", "ID")
+async def kill(surface: Surface, rest: str) -> None:
+    """End a loop at once. Its conversation stays."""
+    surface.show(_standing(await surface.client.call(KillLoop(an_id(rest)))))
+
+
+def _standing(found: Loop) -> str:
+    return f"Loop {found.conversation_id} is {found.state}. {found.reason}".rstrip()

@@ -1,0 +1,24 @@
+"""Reads the options of a slash command, and words its times."""
+
+import re
+import time
+
+from arbiter_clients.commands.table import Usage
+
+
+def options(text: str, *names: str) -> tuple[str, dict[str, str]]:
+    """The text without its `--name VALUE` options, and their values. Repeats are joined by commas."""
+    given: dict[str, str] = {}
+
+    def take(option: re.Match[str]) -> str:
+        if option[2] is None:
+            raise Usage
+        name = option[1].lower()
+        given[name] = f"{given[name]},{option[2]}" if name in given else option[2]
+        return ""
+
+    return re.sub(rf"(?i)(?:^|\s)--({'|'.join(names)})(?:(?:=|\s+)(\S+)|$)", take, text).strip(), given
+
+
+def clock(moment: int) -> str:
+    return time.strftime("%Y-%m-%d %H:%M", time.localtime(moment))

@@ -1,0 +1,84 @@
+"""Turns that repeat in the background. Every change is announced as a `stale` event with the topic `loops`."""
+
+from typing import Annotated
+
+from msgspec import Meta, Struct
+
+from arbiter_protocol.method import Method, method
+from arbiter_protocol.methods.conversations import Path
+from arbiter_protocol.methods.schedules import Task
+from arbiter_protocol.types import INDEX, Id, Name, PageSize
+
+
+class Loop(Struct):
+    """A loop is known by its conversation. `state` is `running`, `suspended`, `done` or `killed`.
+
+    `reason` says why it is suspended, and `approval` that a tool call waits for one. `cost` is in US dollars.
+    """
+
+    conversation_id: int
+    agent: str
+    prompt: str
+    state: str
+    reason: str
+    rounds: int
+    max_rounds: int
+    cost: float
+    max_cost: float
+    approval: bool
+
+
+@method("loop.start")
+class StartLoop(Method[Loop]):
+    """Send `prompt` in a new conversation, round after round, until the agent says that it is done.
+
+    At `max_rounds`, or at `max_cost` US dollars, the loop is suspended.
+    """
+
+    prompt: Task
+    agent: Name = INDEX
+    cwd: Path | None = None
+    model: Name | None = None
+    max_rounds: Annotated[int, Meta(ge=1, le=100_000)] = 20
+    max_cost: Annotated[float, Meta(gt=0, le=1e6)] = 5.0
+
+
+class Loops(Struct):
+    """Those that are running or suspended first, then newest first."""
+
+    loops: list[Loop]
+
+
+@method("loop.list", repeatable=True)
+class ListLoops(Method[Loops]):
+    """The loops that are not in the trash."""
+
+    limit: PageSize = 50
+
+
+@method("loop.get", repeatable=True)
+class GetLoop(Method[Loop]):
+    """One loop."""
+
+    conversation_id: Id
+
+
+@method("loop.suspend", repeatable=True)
+class SuspendLoop(Method[Loop]):
+    """Let the present round finish, and start no other."""
+
+    conversation_id: Id
+
+
+@method("loop.resume")
+class ResumeLoop(Method[Loop]):
+    """Go on with a suspended loop. A limit that it had reached counts anew."""
+
+    conversation_id: Id
+
+
+@method("loop.kill", repeatable=True)
+class KillLoop(Method[Loop]):
+    """End a loop and cancel its turn. The conversation stays."""
+
+    conversation_id: Id
