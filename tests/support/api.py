@@ -8,12 +8,13 @@ import aiohttp
 
 from arbiter_clients.commands.table import run
 from arbiter_protocol.methods.tokens import CreateToken
+from tests.support.waiting import wait_until
 
 LISTEN = '[http]\nlisten = "127.0.0.1:0"'
 
 
 def address(home):
-    return "http://" + re.findall(r"HTTP API is listening on (\S+)", home.log())[-1]
+    return "http://" + wait_until(lambda: re.findall(r"HTTP API is listening on (\S+)", home.log()))[-1]
 
 
 class Api:

@@ -77,9 +77,9 @@ async def _patch(exchange: Exchange, patch: dict[str, Any]) -> Patched:
     try:
         if not isinstance(todo_id, int) or "todo_id" in patch:
             raise invalid("Each patch names its todo by a number in `id`.")
-        return Patched(
-            todo_id, True, await exchange.call(convert(m.UpdateTodo, patch | {"todo_id": todo_id}))
-        )
+        change = convert(m.UpdateTodo, patch | {"todo_id": todo_id})
+        todo = await exchange.call(change)
+        return Patched(todo_id, True, todo)
     except ArbiterError as error:
         if error.code not in (Code.INVALID_PARAMS, Code.NOT_FOUND):
             raise

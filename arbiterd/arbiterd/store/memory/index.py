@@ -1,11 +1,12 @@
 """Keeps `memory_index` up with `memory_entries`, whose triggers note each change in a backlog.
 
 A row holds an entry's stems, each between two spaces of its own, so that ranking can count them with `str.count`.
-Its `marks` give a search short lists to start from: `+stem` and `++stem` for the stems that weigh most in
-it, and `@ID` for its conversation. Its rowid puts a tenant's valid entries in one range, and its invalid ones
+Its `marks` give a search short lists to start from: `+LEVEL+stem` for the stems that weigh much for its
+length, and `@ID` for its conversation. Its rowid puts a tenant's valid entries in one range, and its invalid ones
 in the next, so that a search never steps over another tenant's.
 """
 
+from bisect import bisect
 from collections import Counter
 from collections.abc import Iterable
 
@@ -15,7 +16,7 @@ from arbiterd.store.connection import Db
 from arbiterd.store.memory.stems import stems
 
 WEIGHTS = (10, 4, 8, 2)  # Of a word in the title, content, tags and source.
-MARKS = {"+": 8, "++": 14}  # The weight from which a stem gets each mark.
+LEVELS = (6, 8, 10, 12, 14, 16, 19, 22, 26, 31, 38, 48)  # The least weight, at mean length, for each mark.
 IDS = 2**40
 _BATCH_ENTRIES, _BATCH_STEMS = 200, 4000
 
@@ -27,6 +28,17 @@ def base(tenant_id: int, valid: bool) -> int:
 
 def padded(words: Iterable[str]) -> str:
     return f" {'  '.join(words)} "
+
+
+def stretch(length: int, mean_length: float) -> float:
+    """BM25's allowance for length: a weight counts as if divided by this."""
+    return 0.25 + 0.75 * length / mean_length
+
+
+def totals(db: Db, tenant_id: int) -> tuple[int, float]:
+    """How many entries a tenant has in the index, and their mean length."""
+    query = "SELECT entries, 1.0 * length / entries FROM memory_totals WHERE tenant_id = ? AND entries"
+    return db.execute(query, (tenant_id,)).fetchone() or (0, 0.0)
 
 
 def tags_of(stored: str) -> list[str]:
@@ -47,11 +59,12 @@ def index_some(db: Db, tenant_id: int) -> bool:
     """Index a few milliseconds' worth of a tenant's backlog. Returns whether more remains."""
     query = "SELECT entry_id FROM memory_backlog WHERE tenant_id = ? ORDER BY entry_id LIMIT ?"
     ids = [each for (each,) in db.execute(query, (tenant_id, _BATCH_ENTRIES))]
+    mean_length = totals(db, tenant_id)[1]
     fresh, removed, length = [], [], 0
     for entry_id in ids:
         removed += _remove(db, tenant_id, entry_id)
         db.execute("DELETE FROM memory_backlog WHERE tenant_id = ? AND entry_id = ?", (tenant_id, entry_id))
-        if row := _row(db, tenant_id, entry_id):
+        if row := _row(db, tenant_id, entry_id, mean_length):
             fresh.append(row)
             if (length := length + row[-1]) > _BATCH_STEMS:
                 break
@@ -78,7 +91,9 @@ def _remove(db: Db, tenant_id: int, entry_id: int) -> list[int]:
     return []
 
 
-def _row(db: Db, tenant_id: int, entry_id: int) -> tuple[int, str, str, str, str, str, str, int, int] | None:
+def _row(
+    db: Db, tenant_id: int, entry_id: int, mean_length: float
+) -> tuple[int, str, str, str, str, str, str, int, int] | None:
     query = """SELECT title, content, tags, source, type, coalesce(conversation_id, 0), valid_to IS NULL
                FROM memory_entries WHERE id = ? AND tenant_id = ?"""
     if (row := db.execute(query, (entry_id, tenant_id)).fetchone()) is None:
@@ -88,9 +103,14 @@ def _row(db: Db, tenant_id: int, entry_id: int) -> tuple[int, str, str, str, str
     for field, weight in zip(fields, WEIGHTS, strict=True):
         for stem, count in Counter(field).items():
             weights[stem] = weights.get(stem, 0) + count * weight
+    length = sum(map(len, fields))
+    scale = stretch(length, mean_length or length or 1)
+    least = LEVELS[0] * scale
     marks = [
-        mark + stem for mark, least in MARKS.items() for stem, weight in weights.items() if weight >= least
+        f"+{LEVELS[bisect(LEVELS, weight / scale, 1) - 1]}+{stem}"
+        for stem, weight in weights.items()
+        if weight >= least
     ]
     title, content, tags, source = map(padded, fields)
     rowid, marked = base(tenant_id, row[6]) + entry_id, " ".join([f"@{row[5]}", *marks])
-    return rowid, title, content, tags, source, marked, row[4], row[5], sum(map(len, fields))
+    return rowid, title, content, tags, source, marked, row[4], row[5], length

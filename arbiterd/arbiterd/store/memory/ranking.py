@@ -1,7 +1,7 @@
 """Finds the entries that best answer a question, at a cost that does not grow with their number.
 
-FTS5's own ranking reads every match, so here it only lists them. Each term's newest matches, and its newest
-weighty ones, give a rough score; the best few hundred by that, and the entries that hold the whole question,
+FTS5's own ranking reads every match, so here it only lists them. Each term's newest matches, and its
+weightiest ones, give a rough score; the best few hundred by that, and the entries that hold the whole question,
 are then scored in full, by BM25 with a bonus for the phrase and for nearness.
 """
 
@@ -24,9 +24,10 @@ _POSTINGS = 8000  # Shared among the terms.
 _CANDIDATES = 400
 _SPECIAL = 100  # For each further list: the phrase, all terms, this conversation.
 _NEAR_CHARS = 80  # About eight words.
-_K1, _B = 1.2, 0.75
+_K1 = 1.2
 _TYPE_BOOST, _TAG_BOOST, _LOCAL_BOOST = 1.3, 1.2, 1.5
-_ROUGH = {"": 1.0, "+": 0.15, "++": 0.1}  # What each of a term's lists adds, in the proportions of BM25.
+_PLAIN_WEIGHT = WEIGHTS[1]
+_STEPS = 200_000  # How many postings a search for a phrase of common words may step through.
 
 
 def time_filters(query: SearchMemory) -> dict[str, object]:
@@ -58,6 +59,9 @@ class _Matches:
                 (tenant_id, *self._values),
             )
 
+    def skip_below(self, entry_id: int) -> None:
+        self._first = max(self._first, entry_id)
+
     def newest(self, expression: str, limit: int) -> list[int]:
         join = (
             f"CROSS JOIN memory_entries e ON e.id = f.rowid % {IDS} AND {self._where}" if self.timed else ""
@@ -75,10 +79,8 @@ class _Matches:
 def best(db: Db, tenant_id: int, query: SearchMemory) -> list[int]:
     """Entry ids, best first: `limit` of them, and one more if there are more."""
     wanted = terms(query.q)[:_MOST_TERMS]
-    totals = db.execute(
-        "SELECT entries, length FROM memory_totals WHERE tenant_id = ?", (tenant_id,)
-    ).fetchone()
-    if not wanted or not totals or not totals[1]:
+    entries, mean_length = index.totals(db, tenant_id)
+    if not wanted or not mean_length:
         return []
     matches = _Matches(db, tenant_id, query)
     depth = _POSTINGS // len(wanted) // (4 if matches.timed else 1)
@@ -86,29 +88,42 @@ def best(db: Db, tenant_id: int, query: SearchMemory) -> list[int]:
     if not lists:
         return []
     [(first_id,)] = db.execute("SELECT min(id) FROM memory_entries")
-    rarity = {term: _rarity(_estimate(found, depth, first_id), totals[0]) for term, found in lists.items()}
+    counts = {term: _estimate(found, depth, first_id) for term, found in lists.items()}
+    rarity = {term: _rarity(count, entries) for term, count in counts.items()}
     rarity = dict(sorted(rarity.items(), key=lambda each: -each[1])[:_RANKED_TERMS])
 
     rough: dict[int, float] = defaultdict(float)
     for term, idf in rarity.items():
-        for mark, share in _ROUGH.items():
-            marked = " AND ".join(f'"{mark}{stem}"' for stem in term)
-            for rowid in matches.newest(marked, depth // 2) if mark else lists[term]:
-                # A mark also stands in for the plain list, where that was cut short before this entry.
-                rough[rowid] += idf * (share + (mark == "+" and rowid < lists[term][-1]))
+        for rowid, gain in _gains(matches, term, lists[term], depth).items():
+            rough[rowid] += idf * gain
     most = max(_CANDIDATES, query.limit + 1)
     candidates = set(sorted(sorted(rough, reverse=True), key=rough.__getitem__, reverse=True)[:most])
 
     phrase = _phrase(query.q, wanted)
+    if (steps := min(counts.values()) * len(phrase) ** 2 / 2) > _STEPS:
+        last_id = max(found[0] % IDS for found in lists.values())
+        matches.skip_below(int(last_id - (last_id - first_id) * _STEPS / steps))
     in_phrase = matches.newest(_quoted(phrase), _SPECIAL) if phrase else []
     if len(rough) > most or any(len(found) >= depth for found in lists.values()):
         candidates.update(in_phrase)
         for expression in _further(list(rarity), query):
             candidates.update(matches.newest(expression, _SPECIAL))
     if in_phrase:
-        phrase_rarity = _rarity(_estimate(in_phrase, _SPECIAL, first_id), totals[0])
-    scorer = _Scorer(rarity, totals[1] / totals[0], query, (phrase, phrase_rarity) if in_phrase else None)
+        phrase_rarity = _rarity(_estimate(in_phrase, _SPECIAL, first_id), entries)
+    scorer = _Scorer(rarity, mean_length, query, (phrase, phrase_rarity) if in_phrase else None)
     return _choose(scorer.score(db, candidates), query)
+
+
+def _gains(matches: _Matches, term: Term, newest: list[int], depth: int) -> dict[int, float]:
+    """Roughly what a term gives each entry that is among its newest or its weightiest."""
+    gains, room = dict.fromkeys(newest, _PLAIN_WEIGHT / (_PLAIN_WEIGHT + _K1)), depth // 2
+    for level in reversed(index.LEVELS):
+        if room <= 0:
+            break
+        found = matches.newest(f'"+{level}+{term[0]}"' + f" AND {_quoted(term)}" * (len(term) > 1), room)
+        gains.update(dict.fromkeys(found, level / (level + _K1)))
+        room -= len(found)
+    return gains
 
 
 def _quoted(term: Term) -> str:
@@ -125,9 +140,10 @@ def _phrase(question: str, wanted: list[Term]) -> Term:
 def _further(rarest_first: list[Term], query: SearchMemory) -> Iterable[str]:
     """Where good entries may be that are too old for the terms' own lists."""
     quoted = [_quoted(term) for term in rarest_first]
-    for count in {len(quoted), min(len(quoted), 2)} - {1}:
-        yield " AND ".join(quoted[:count])
-        yield " AND ".join(f'"+{stem}"' for term in rarest_first[:count] for stem in term)
+    if len(quoted) > 2:
+        yield " AND ".join(quoted)
+    for at, rarer in enumerate(quoted[:-1][:3]):
+        yield f"{rarer} AND ({' OR '.join(quoted[at + 1 : at + 5])})"
     if query.graduated and query.conversation_id:
         yield f'"@{max(0, query.conversation_id)}" AND ({" OR ".join(quoted[:4])})'
 
@@ -169,7 +185,7 @@ class _Scorer:
         )
         scored = []
         for *fields, length, kind, conversation_id, rowid in found:
-            damping = _K1 * (1 - _B + _B * length / self._mean_length)
+            damping = _K1 * index.stretch(length, self._mean_length)
             score, held = _bm25(self._terms, fields, damping)
             if held == len(self._terms) > 1 and any(map(self._near, fields)):
                 score *= 2
