@@ -180,6 +180,17 @@ async def test_a_database_that_was_read_only_at_the_start_is_saved_to_once_that_
     assert [text for _, text in await chat.said()] == ["old", "new", "echo: new"]
 
 
+def test_side_files_left_read_only_are_made_writable_again(home):
+    home.start()
+    home.run("arbiterctl", "call", "conversation.create")
+    home.kill()
+    sides = list(home.path.glob("tenants.db-*"))
+    for each in sides:
+        each.chmod(0o400)
+    with seeding.database(home):
+        assert [each.stat().st_mode & 0o777 for each in sides] == [0o600, 0o600]
+
+
 async def test_once_a_write_meets_a_damaged_page_nothing_more_is_written(home, connect):
     with seeding.database(home) as db:
         chat = seeding.thread(db, ["old"], title="t")

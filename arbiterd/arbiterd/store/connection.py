@@ -1,6 +1,9 @@
 """An aiosqlite connection that runs a whole job in one trip to its thread."""
 
+import contextlib
+import os
 import sqlite3
+import stat
 from collections.abc import Callable
 from typing import TypeVar
 
@@ -41,6 +44,10 @@ def is_storage_fault(error: BaseException) -> bool:
 
 
 def connect(path: str) -> Db:
+    for side in (f"{path}-wal", f"{path}-shm"):  # They take a read-only database's mode, and would keep it.
+        with contextlib.suppress(OSError):
+            if not os.stat(side).st_mode & stat.S_IWUSR:
+                os.chmod(side, 0o600)
     db = sqlite3.connect(path, timeout=_BUSY_SECONDS, isolation_level=None, cached_statements=256)
     db.create_function("casefold", 1, str.casefold, deterministic=True)
     return db
