@@ -1,0 +1,1 @@
+"""The rows of the table. Each function marked `@group` yields some."""
