@@ -130,8 +130,9 @@ def test_words_may_follow_options_and_a_mistyped_model_leaves_nothing_behind(dae
 
 def test_send_says_that_a_model_cannot_call_tools(daemon, model):
     model.respond = lambda seen: Fail(400, "it does not support tools") if seen.tools else Say("Only words.")
-    done = daemon.run("arbiter", "send", "hi")
-    assert (done.stdout, "cannot call tools" in done.stderr) == ("Only words.\n", True)
+    for options, told in (((), True), ((), True), (("-c", 1), False)):  # Once in each conversation.
+        done = daemon.run("arbiter", "send", *options, "hi")
+        assert (done.stdout, "cannot call tools" in done.stderr) == ("Only words.\n", told)
 
 
 def test_a_turn_that_lost_its_key_in_a_restart_goes_on_after_login(home, model):

@@ -41,8 +41,9 @@ class Heard(Sink):
     def activity(self, text):
         self.activities.append(text)
 
-    async def notice(self, text):
-        self.notices.append(text)
+    async def notice(self, text, *, once=False):
+        if not once or text not in self.notices:
+            self.notices.append(text)
 
 
 def hello(**fields):

@@ -109,8 +109,8 @@ class Sink:
     def activity(self, text: str | None) -> None:
         """What is being waited for, or None once that is over."""
 
-    async def notice(self, text: str) -> None:
-        """Something that the user should find in the transcript."""
+    async def notice(self, text: str, *, once: bool = False) -> None:
+        """Something that the user should find in the transcript. With `once`, unless it is there already."""
 
 
 class Fault(Enum):

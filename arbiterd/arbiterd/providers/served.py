@@ -26,10 +26,9 @@ _ITEMS_AT_ONCE = 2000
 
 @dataclass
 class Experience:
-    """What the daemon has learned of one model on one server, and has told the user."""
+    """What the daemon has learned of one model on one server."""
 
     lessons: Lessons = field(default_factory=Lessons)
-    told: set[str] = field(default_factory=set)
 
 
 @dataclass
@@ -122,15 +121,12 @@ class Served:
 
     async def _remember(self, known: Lessons, lessons: Lessons, request: Request, sink: Sink) -> None:
         """Only a lesson that led to a reply is kept."""
-        experience = self.experience
         if lessons is not known:
-            experience.lessons |= lessons
+            self.experience.lessons |= lessons
         if lessons.images != known.images:
             await sink.notice(f"{self.id} refused an image, and answered without seeing it.")
         for text in lessons.notices(self.id, request):
-            if text not in experience.told:
-                experience.told.add(text)
-                await sink.notice(text)
+            await sink.notice(text, once=True)
 
 
 def _final_unless_curable(error: ModelError, sent: Request) -> ModelError:
