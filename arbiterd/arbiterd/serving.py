@@ -17,9 +17,8 @@ from arbiterd.transfer.startup import open_store
 async def serving(config: Config, listener: socket.socket, database: str | None) -> AsyncIterator[Daemon]:
     async with contextlib.AsyncExitStack() as stack:
         http = config.settings.http.listen
-        port = http and stack.enter_context(
-            _bind(http, config)
-        )  # Before any work begins that this would cut short.
+        # Bound first, so that a failure cuts no work short.
+        port = stack.enter_context(_bind(http, config)) if http else None
         store = await open_store(config, database or config.settings.database)
         stack.push_async_callback(store.close)
         owner_id = await store.read(tenants.owner) or await store.write(tenants.ensure_owner)

@@ -81,3 +81,14 @@ async def test_a_loop_goes_on_after_a_restart_and_waits_after_a_crash(home, clie
     await eventually(lambda: len(model.requests) == 3)
     assert (await client.call(KillLoop(number))).state == "killed"
     assert (await Chat.open(client, number)).state.turn is None
+
+
+async def test_a_loop_stops_at_its_spending_limit(home, client, model):
+    hold = threading.Event()
+    model.script(Say("working", hold=hold))
+    number = (await client.call(StartLoop("work", max_cost=1))).conversation_id
+    await eventually(lambda: model.requests)
+    home.sql("UPDATE threads SET cost = 1.5")
+    hold.set()
+    loop = await reaches(client, GetLoop(number), lambda loop: loop.state == "suspended")
+    assert (loop.rounds, loop.reason) == (1, "It reached its limit of $1.")

@@ -1,5 +1,8 @@
 import asyncio
+import contextlib
+import hashlib
 import re
+import shutil
 import socket
 
 import pytest
@@ -10,6 +13,7 @@ from arbiterd.http.table import routes
 from tests.support.api import LISTEN, Typist, address, api_of
 from tests.support.chat import Chat
 from tests.support.script import Say, call
+from tests.support.waiting import eventually
 
 
 @pytest.fixture
@@ -124,3 +128,49 @@ async def test_schemathesis_meets_no_server_error(guest, home, examples):
     arguments += ["--checks", checks, "--phases", "fuzzing", "--seed", "1", "--max-examples", examples]
     ended = await asyncio.to_thread(home.run, "schemathesis", *arguments)
     assert ended.returncode == 0, ended.stdout + ended.stderr
+
+
+async def test_a_stream_shows_an_approval_and_ends_when_its_turn_is_cancelled(api, chat, model):
+    path = f"/v1/conversations/{chat.id}"
+    model.script(call("schedule", when="tomorrow", text="x"))
+    streaming = asyncio.create_task(
+        api(f"POST {path}/messages", {"message": [{"type": "text", "text": "plan"}]})
+    )
+    await chat.until(lambda state: state.approvals)
+    await api(f"POST {path}/cancel")
+    frames = dict(await streaming)
+    assert frames["approval"]["approval"]["tool"] == "schedule"
+    assert not frames["done"]["ok"]
+    assert (await api(f"GET /v1/memory/entries?q={'喫茶' * 5000}"))["count"] == 0
+
+
+async def test_a_client_that_never_reads_is_dropped_and_the_turn_ends(api, chat, home, model):
+    model.script(Say("茶" * 7_000_000, chunk_chars=50_000))
+    body = '{"message": "go"}'
+    head = (
+        f"POST /v1/conversations/{chat.id}/messages HTTP/1.1\r\nHost: x\r\nAuthorization: Bearer {api.token}"
+    )
+    await chat.client.detach(chat.mirror)
+    with socket.create_connection(("127.0.0.1", int(address(home).rpartition(":")[2])), 30) as stalled:
+        stalled.sendall(f"{head}\r\nContent-Length: {len(body)}\r\n\r\n{body}".encode())
+        await eventually(lambda: home.sql("SELECT state FROM turns") == [("complete",)])
+        received = bytearray()
+        with contextlib.suppress(ConnectionError):
+            while more := stalled.recv(2**20):
+                received += more
+    assert b"event: request_received" in received
+    assert b"event: done" not in received
+
+
+async def test_an_adopted_token_works_until_it_is_revoked(home, connect, samples):
+    token, hashed = "atr_" + "0" * 64, hashlib.sha256(b"atr_" + b"0" * 64).hexdigest()
+    shutil.copyfile(samples / "arbiter/a/home/tenants.db", home.path / "tenants.db")
+    home.sql("UPDATE tenants SET api_key_hash = ?", hashed)
+    home.configure(tables=LISTEN)
+    home.start()
+    client, header = await connect(), {"Authorization": f"Bearer {token}"}
+    async with api_of(home, client, "guest") as api:
+        assert (await api("GET /v1/memory/graph", **header))["entries"][0]["title"] == "Bed plan"
+        await client.call(RevokeToken(1))
+        await api("GET /v1/memory", status=401, **header)
+    assert home.sql("SELECT id FROM tenants WHERE api_key_hash = ?", hashed) == []

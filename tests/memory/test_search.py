@@ -95,7 +95,9 @@ def test_it_finds_what_ranking_every_match_finds(db, size):
     assert find(db, "common")[0] == oldest
     shares = []
     for _ in range(30):
-        asked = list(dict.fromkeys(chance.choices(words[10:300], k=chance.randint(1, 4))))
+        asked = list(
+            dict.fromkeys(chance.choices(words[10:300], k=chance.randint(1, 4)) + chance.sample(words, 1))
+        )
         match = " OR ".join([f'"{" ".join(asked)}"', f"NEAR({' '.join(asked)}, 8)", *asked])
         theirs = db.execute("SELECT rowid FROM plain(?) ORDER BY bm25(plain, 10, 4, 8, 2) LIMIT 10", (match,))
         shares.append(len({each for (each,) in theirs} & set(find(db, " ".join(asked)))) / 10)

@@ -33,6 +33,7 @@ _STATUS: dict[int, int] = {
 }
 _USE_SECONDS = 60  # A token's use is written down at most this often.
 _CLOSING_SECONDS = 0.5
+_ADDRESS_BYTES = 128 * 1024  # The longest question fits, however it is escaped.
 
 
 @contextlib.asynccontextmanager
@@ -44,7 +45,9 @@ async def serve_http(daemon: Daemon, listener: socket.socket) -> AsyncIterator[N
         app.router.add_route(route.verb, pattern(route), partial(_serve, daemon, route))
     silent = logging.getLogger("aiohttp.server")
     silent.disabled = True  # It quotes malformed requests, token and all.
-    runner = web.AppRunner(app, access_log=None, logger=silent, shutdown_timeout=_CLOSING_SECONDS)
+    runner = web.AppRunner(
+        app, access_log=None, logger=silent, shutdown_timeout=_CLOSING_SECONDS, max_line_size=_ADDRESS_BYTES
+    )
     await runner.setup()
     try:
         await web.SockSite(runner, listener).start()

@@ -59,9 +59,6 @@ class _Matches:
                 (tenant_id, *self._values),
             )
 
-    def skip_below(self, entry_id: int) -> None:
-        self._first = max(self._first, entry_id)
-
     def newest(self, expression: str, limit: int) -> list[int]:
         join = (
             f"CROSS JOIN memory_entries e ON e.id = f.rowid % {IDS} AND {self._where}" if self.timed else ""
@@ -100,17 +97,15 @@ def best(db: Db, tenant_id: int, query: SearchMemory) -> list[int]:
     candidates = set(sorted(sorted(rough, reverse=True), key=rough.__getitem__, reverse=True)[:most])
 
     phrase = _phrase(query.q, wanted)
-    if (steps := min(counts.values()) * len(phrase) ** 2 / 2) > _STEPS:
-        last_id = max(found[0] % IDS for found in lists.values())
-        matches.skip_below(int(last_id - (last_id - first_id) * _STEPS / steps))
-    in_phrase = matches.newest(_quoted(phrase), _SPECIAL) if phrase else []
+    # A long phrase of common words is too slow to look for, but still counts in the candidates that hold it.
+    affordable = phrase and min(counts.values()) * len(phrase) ** 2 / 2 <= _STEPS / (1 + matches.timed)
+    in_phrase = matches.newest(_quoted(phrase), _SPECIAL) if affordable else []
     if len(rough) > most or any(len(found) >= depth for found in lists.values()):
         candidates.update(in_phrase)
         for expression in _further(list(rarity), query):
             candidates.update(matches.newest(expression, _SPECIAL))
-    if in_phrase:
-        phrase_rarity = _rarity(_estimate(in_phrase, _SPECIAL, first_id), entries)
-    scorer = _Scorer(rarity, mean_length, query, (phrase, phrase_rarity) if in_phrase else None)
+    phrase_rarity = _rarity(_estimate(in_phrase, _SPECIAL, first_id) or 1, entries)
+    scorer = _Scorer(rarity, mean_length, query, (phrase, phrase_rarity) if phrase else None)
     return _choose(scorer.score(db, candidates), query)
 
 
@@ -159,7 +154,7 @@ def _estimate(found: list[int], limit: int, first_id: int) -> float:
 def _rarity(matching: float, entries: int) -> float:
     """BM25's inverse document frequency. A word that most entries hold still counts for a little."""
     matching = min(matching, entries)
-    return max(math.log((entries - matching + 0.5) / (matching + 0.5)), 0.01 * entries / matching)
+    return max(math.log((entries - matching + 0.5) / (matching + 0.5)), 0.02 - 0.01 * matching / entries)
 
 
 class _Scorer:
