@@ -21,6 +21,7 @@ class Screen:
         self.rows()
 
     def rows(self):
+        self.view.take_streamed()
         return [row.removesuffix("↓").rstrip() for row in painted(self.view, *self.size)]
 
     def text(self):

@@ -99,7 +99,9 @@ def _waiting(pane: Pane, state: Snapshot, width: int) -> list[Row]:
         rows.append([("dim", f"{f'and {more} more · ' * (more > 0)}/queue edits{released}")])
     if not pane.client.connected:
         rows += [[("warning", "unsent "), ("dim", text[:1000])] for text in pane.composer.sending]
-        rows += [[("warning", "waiting "), ("dim", line[:1000])] for line in pane.commands]
+    if not (pane.app.router.busy or pane.app.dialog):  # Or every quick command would flicker here.
+        word = "running " if pane.client.connected else "waiting "
+        rows += [[("accent", word), ("dim", line[:1000])] for line in pane.commands]
     if pane.uploads:
         rows.append([("accent", "attached "), ("dim", ", ".join(each.name for each in pane.uploads))])
     return rows

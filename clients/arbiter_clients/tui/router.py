@@ -122,6 +122,7 @@ class Router:
             if wheel := next((target.wheel for target in under if target.wheel), None):
                 wheel(_WHEEL[button])
         elif button == 1:
+            self._app.flashed = None
             self._dragged = next((target for target in under if target.drag), None)
             if click := next((target.click for target in under if target.click), None):
                 click()

@@ -51,16 +51,13 @@ def test_actions_do_what_readline_does(before, actions, after):
     assert state(editor) == after
 
 
-def test_only_printable_keys_are_taken_and_each_change_is_told():
+def test_each_change_is_told():
     changes = []
     editor = Editor(lambda: changes.append(editor.text), [])
-    assert [editor.keypress((20,), key) for key in ("a", "日", "enter", "ctrl a", "\x1b")][1:3] == [
-        None,
-        "enter",
-    ]
+    editor.insert("a日")
     editor.act("backward-char")
     editor.insert("x\r\ny\rz")
-    assert changes == ["a", "a日", "ax\ny\nz日"]
+    assert changes == ["a日", "ax\ny\nz日"]
 
 
 def test_history_gives_the_draft_back_and_can_be_searched():
@@ -84,7 +81,7 @@ def test_a_large_paste_is_capped_in_height_and_wrapped_only_near_the_cursor(past
     editor.insert(paste)
     editor.insert("end")
     shown = painted(editor, 40)
-    assert len(shown) == editor.rows((40,)) == editor.max_rows
+    assert len(shown) == editor.max_rows
     assert shown[0].startswith("⋮") and shown[-1].endswith("end")
     assert wrapping._wrapped.cache_info().misses < 10
 

@@ -1,8 +1,11 @@
 import os
+import random
 import re
 import signal
 import threading
 from pathlib import Path
+
+import pytest
 
 from tests.support import seeding
 from tests.support.script import Say
@@ -156,3 +159,36 @@ def test_text_typed_before_the_first_frame_or_without_a_daemon_is_kept(terminal,
     home.start()
     assert re.search(r"› early\n.*  and late\n", terminal().wait_for("and late"))
     assert model.requests == []
+
+
+@pytest.mark.torture
+@pytest.mark.parametrize("seed", range(3))
+def test_random_keys_clicks_and_sizes_in_a_real_terminal_meet_no_fault(terminal, daemon, seed):
+    chance, window = random.Random(seed), terminal()
+    window.wait_for(READY)
+    keys = "Enter Escape Tab Up Down PageUp End DC BSpace F1 F3 C-c C-o C-r C-y M-Up M-w M-q M-s y n m f d"
+    chords = [f"C-w {each}" for each in "bbtsonvhwczfr/<+="]
+    lines = [
+        "日本 **語**",
+        "/chat delete",
+        "/chat purge 1",
+        "/chat search echo",
+        "/find e",
+        "/rewind",
+        "/reset",
+    ]
+    for _ in range(800):
+        match chance.randrange(10):
+            case 0:
+                window.resize(chance.randint(2, 160), chance.randint(2, 45))
+            case 1:
+                place = f"{chance.choice([0, 0, 32, 64, 65])};{chance.randint(1, 99)};{chance.randint(1, 30)}"
+                window.type(f"\x1b[<{place}M")
+            case 2 | 3:
+                window.enter(chance.choice(lines))
+            case _:
+                window.keys(*chance.choice(keys.split() + chords).split())
+    window.resize(120, 60)
+    os.kill(client_pid(window), signal.SIGTERM)
+    screen = window.wait_for("exited with")
+    assert "exited with 0" in screen, screen

@@ -92,6 +92,8 @@ async def test_text_that_cannot_be_sent_is_never_lost(attach, home):
 
     home.stop()
     await tui.sees("The daemon was stopped.")
+    await tui.enter("/chat list")
+    await tui.sees("waiting /chat list")
     await tui.enter("last")
     await tui.sees("unsent last")
     await tui.type("words")

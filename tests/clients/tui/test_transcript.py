@@ -115,7 +115,7 @@ async def test_the_view_stays_put_through_new_text_a_resize_a_snapshot_and_the_f
     assert play.lines() == before
     play.add("assistant", text + "\n\nmore" * 30)
     assert play.lines() == before
-    play.view.mouse_event(play.screen.size, "mouse press", 5, 0, 0, False)
+    play.view.scroll(3)
     assert play.lines()[0] == before[3]
     play.view.scroll(1000)
     assert play.view.following and play.lines()[-1] == "more"

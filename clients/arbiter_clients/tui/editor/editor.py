@@ -1,4 +1,4 @@
-"""The input widget. It types printable keys; everything else is a method or a named action."""
+"""The input widget. It has methods and named actions, and no keys."""
 
 import os
 from collections.abc import Callable
@@ -53,8 +53,7 @@ class Editor(urwid.Widget):
     """
 
     _sizing = frozenset([urwid.FLOW])
-    _selectable = True
-    no_cache = ["render", "rows"]
+    no_cache = ["render"]
 
     def __init__(self, on_change: Callable[[], None], history: list[str]) -> None:
         super().__init__()
@@ -125,18 +124,6 @@ class Editor(urwid.Widget):
     def dismiss(self) -> None:
         """Close the menu."""
         self._change(lambda: None)
-
-    def keypress(self, size: object, key: str) -> str | None:
-        if len(key) != 1 or printable(key) != key:
-            return key
-        self.insert(key)
-        return None
-
-    def rows(self, size: tuple[int], focus: bool = False) -> int:
-        return len(self._laid_out(size[0], focus)[0])
-
-    def get_cursor_coords(self, size: tuple[int]) -> tuple[int, int]:
-        return self._laid_out(size[0], True)[1]
 
     def render(self, size: tuple[int], focus: bool = False) -> urwid.Canvas:  # type: ignore[override]
         shown, cursor = self._laid_out(size[0], focus)

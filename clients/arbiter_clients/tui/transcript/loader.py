@@ -83,6 +83,7 @@ class Loader:
     async def fill(self, item: Item, entry: Entry) -> None:
         """Give an item its whole entry."""
         item.entry = entry
+        self._changed()
         await self._cut(item)
 
     async def _cut(self, item: Item) -> None:

@@ -93,6 +93,8 @@ class Reader:
         conversation_id = self.window.mirror.conversation_id
         for origin in dict.fromkeys((start, None)):
             async for entry in finding.matching(self._client, conversation_id, query, origin, backwards):
+                if self.query != query:  # The user has moved on.
+                    return True
                 if item := await self.loader.around(entry.id):
                     await self.loader.fill(item, entry)
                     hidden = entry.role in ("tool", "summary") or query.lower() in entry.reasoning.lower()

@@ -13,7 +13,6 @@ from arbiter_clients.tui.transcript.reader import Reader
 from arbiter_protocol import events
 from arbiter_protocol.types import Entry
 
-_WHEEL = {4: -3, 5: 3}
 _MARGINS_FROM = 12  # Narrower than this, text takes the whole width.
 
 
@@ -110,11 +109,6 @@ class Transcript(urwid.Widget):
         if rows and margins and self._reader and self._reader.viewport.hides_end():
             rows[-1] = [*cells.pad(rows[-1], width - 1), ("accent", "↓")]
         return cells.canvas(rows, width) if width and height else urwid.SolidCanvas(" ", width, height)
-
-    def mouse_event(self, size: object, event: str, button: int, col: int, row: int, focus: bool) -> bool:
-        if turned := urwid.util.is_mouse_press(event) and button in _WHEEL:
-            self.scroll(_WHEEL[button])
-        return turned
 
     def _rows(self, reader: Reader, margins: bool) -> list[Row]:
         reader.viewport.width, reader.viewport.height = self._size
