@@ -85,7 +85,7 @@ def test_the_terminal_offers_the_folders_history_and_lists_it(home, terminal):
     (home.work / ".conversation_history.json").write_text(json.dumps({"s": messages("About otters", "ok")}))
     window = terminal(width=150)
     window.wait_for("Import its conversations?")
-    window.keys("y")
+    window.keys("Down", "Enter")
     window.wait_for("1 new conversation")
     window.wait_for("About otters")
 

@@ -5,6 +5,7 @@ import asyncio
 from arbiter_clients.client import Client
 from arbiter_protocol.methods.agents import AgentInfo, ListAgents
 from arbiter_protocol.methods.models import GetModel, ModelChoice
+from arbiter_protocol.types import ContextUse
 
 
 class Catalogue:
@@ -24,3 +25,19 @@ class Catalogue:
 
     async def _refresh_default(self) -> None:
         self.default = await self._client.call(GetModel())
+
+
+class StandIn:
+    """The daemon runs a smaller embedded model when it cannot run the chosen one."""
+
+    def __init__(self) -> None:
+        self._use: ContextUse | None = None
+        self._chosen_then = ""
+
+    def resolve(self, chosen: str, use: ContextUse | None) -> str:
+        """The embedded model that answered last, unless another has been chosen since."""
+        if not (use and chosen.startswith("local/") and use.model.startswith("local/")):
+            return chosen
+        if use != self._use:
+            self._use, self._chosen_then = use, chosen
+        return use.model if chosen == self._chosen_then else chosen

@@ -10,6 +10,7 @@ from arbiter_clients.commands.builtin.chat import named
 from arbiter_clients.mirror import Mirror
 from arbiter_clients.target import Unreachable
 from arbiter_clients.tui.approval import Card
+from arbiter_clients.tui.catalogue import StandIn
 from arbiter_clients.tui.composer import Composer
 from arbiter_clients.tui.dialogs import Picker
 from arbiter_clients.tui.keys import BINDINGS
@@ -43,6 +44,7 @@ class Pane:
         self._closed = self._deleted = False
         self._cwd = ""
         self._carried: list[str] | None = None  # What commands show while the pane is moving on.
+        self._stand_in = StandIn()
         self._picker: Picker | None = None
         self._seen: Conversation | None = None
         self._opening = asyncio.Lock()
@@ -54,8 +56,11 @@ class Pane:
 
     @property
     def model(self) -> str:
-        chosen = self.mirror and self.mirror.state.conversation.model
-        return chosen or self.app.catalogue.model_of(self.agent)
+        state = self.mirror and self.mirror.state
+        if not state:
+            return self.app.catalogue.model_of(self.agent)
+        chosen = state.conversation.model or self.app.catalogue.model_of(self.agent)
+        return self._stand_in.resolve(chosen, state.context.get(self.agent))
 
     @property
     def running(self) -> bool:

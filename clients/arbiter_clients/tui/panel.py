@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import re
 from typing import TYPE_CHECKING
 
 from arbiter_clients.text import count
@@ -19,6 +20,16 @@ if TYPE_CHECKING:
 def _from_home(path: str) -> str:
     home = os.path.expanduser("~")
     return f"~{path.removeprefix(home)}" if f"{path}/".startswith(f"{home}/") else path
+
+
+def wrap_name(name: str, width: int) -> list[Row]:
+    """Broken after a slash or a hyphen where it can be."""
+    lines = [""]
+    for part in re.split("(?<=[/-])", name):
+        if lines[-1] and cells.width_of(lines[-1] + part) > width:
+            lines.append("")
+        lines[-1] += part
+    return cells.wrap([("", "\n".join(lines))], width)
 
 
 class Panel:
@@ -52,10 +63,10 @@ class Panel:
         cost = f" · ${conversation.cost:.{4 if conversation.cost < 1 else 2}f}" if conversation.cost else ""
         sections: dict[str, list[Row]] = {
             "Agent": [[("", pane.agent)]],
-            "Model": cells.wrap([("", pane.model)], area.width),
+            "Model": wrap_name(pane.model, area.width),
             "Context": context,
             "Spent": [[("", f"{count(conversation.total_tokens)} tokens{cost}")]],
-            "Workspace": cells.wrap([("", _from_home(conversation.cwd) or "None")], area.width),
+            "Workspace": wrap_name(_from_home(conversation.cwd) or "None", area.width),
             "Todos": self._todo_rows(conversation.id, area),
         }
         sheet.lines(

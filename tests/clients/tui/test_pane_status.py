@@ -1,6 +1,10 @@
 import json
 import threading
 
+from arbiter_clients.tui.catalogue import StandIn
+from arbiter_clients.tui.panel import wrap_name
+from arbiter_clients.tui.transcript.cells import text_of
+from arbiter_protocol.types import ContextUse
 from tests.support.script import Fail, Say
 
 
@@ -61,3 +65,14 @@ async def test_a_long_unfinished_reply_shows_its_end_at_once_and_is_laid_out_aft
     await late.loses("**words**")
     hold.set()
     await late.sees("Some words.", "So far so good.")
+
+
+def test_an_embedded_stand_in_is_named_until_another_model_is_chosen():
+    stand_in, use = StandIn(), ContextUse(10, "local/small")
+    shown = [stand_in.resolve(chosen, use) for chosen in ("local/big", "local/other", "mock/scripted")]
+    assert shown == ["local/small", "local/other", "mock/scripted"]
+
+
+def test_a_long_name_breaks_between_its_parts():
+    rows = wrap_name("local/unsloth/Qwen3-4B-Instruct-2507-GGUF", 26)
+    assert list(map(text_of, rows)) == ["local/unsloth/Qwen3-4B-", "Instruct-2507-GGUF"]
