@@ -133,8 +133,9 @@ async def test_list_and_search_skip_what_is_ignored_secret_or_linked(use, home):
 async def test_tools_never_run_outside_a_missing_workspace(use, chat, client, model, home):
     moved = home.work.rename(home.work.parent / "moved")
     reopened = Driver(await Chat.open(client), model)
-    for driver, fault in ((use, "is gone"), (reopened, "has no workspace")):
-        for name, arguments in (("shell", {"command": "touch x"}), ("write", {"path": "x", "content": ""})):
+    calls = [("write", {"path": "x", "content": ""}), ("shell", {"command": "touch x"})]
+    for driver, fault, refused in ((use, "is gone", calls), (reopened, "has no workspace", calls[:1])):
+        for name, arguments in refused:
             result = await driver(name, **arguments)
             assert (fault in result.text, "/workspace PATH" in result.text, driver.asked) == (
                 True,

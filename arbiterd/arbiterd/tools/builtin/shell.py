@@ -6,7 +6,7 @@ import os
 import re
 import shlex
 import shutil
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable
 from typing import IO
 
 from msgspec import Struct
@@ -27,6 +27,10 @@ _BLOCKED = (
 _PATH_HINTS = (
     "PATH is that of the client that sent the message.",
     "PATH is the daemon's, as no client sent one. Give the program's whole path, or set PATH for the daemon.",
+)
+_NO_WORKSPACE = (
+    "This conversation has no workspace, so this ran in an empty folder that is now gone. "
+    "To work on files, tell the user to choose a folder with /workspace PATH."
 )
 _HINT = "It ran in a sandbox. If that is why, ask for more with `network`, `read` or `write`."
 
@@ -68,7 +72,7 @@ async def shell(arguments: Shell, scope: Scope) -> Action:
     def survey() -> tuple[str, str | None, str, list[Place], list[Place]]:
         from arbiterd.tools.sandbox import find_bubblewrap
 
-        root = workspace(scope)
+        root = workspace(scope) if scope.workspace else ""
         bubblewrap, lack = find_bubblewrap() if settings.sandbox else (None, "the sandbox is turned off")
         if not bubblewrap:
             return root, None, lack, [], []
@@ -76,7 +80,7 @@ async def shell(arguments: Shell, scope: Scope) -> Action:
 
     approved = root, bubblewrap, lack, read, write = await asyncio.to_thread(survey)
 
-    def confine(environment: dict[str, str], files: list[IO[bytes]]) -> list[str]:
+    def confine(cwd: str, environment: dict[str, str], files: list[IO[bytes]]) -> list[str]:
         from arbiterd.tools.sandbox import Sandbox
 
         if survey() != approved:
@@ -86,34 +90,49 @@ async def shell(arguments: Shell, scope: Scope) -> Action:
             return program
         shared = [os.path.normpath(expanded(scope, each)) for each in settings.sandbox_read]
         grants = [each.path for each in read], [each.path for each in write]
-        sandbox = Sandbox(root, scope.host.hidden, environment, shared, *grants, arguments.network, files)
+        sandbox = Sandbox(cwd, scope.host.hidden, environment, shared, *grants, arguments.network, files)
         return [bubblewrap, *sandbox.arguments(), "--", *program]
 
     async def run(show: Callable[[str], None]) -> Outcome:
-        environment = scope.host.environment(scope.environment) | _QUIET | {"PWD": root}
+        environment = scope.host.environment(scope.environment) | _QUIET
         seconds = arguments.timeout or settings.timeout_seconds
         files: list[IO[bytes]] = []
         async with contextlib.AsyncExitStack() as stack:
             stack.callback(lambda: [each.close() for each in files])
-            program = await asyncio.to_thread(confine, environment, files)
+            environment["PWD"] = cwd = root or await stack.enter_async_context(_empty_folder())
+            program = await asyncio.to_thread(confine, cwd, environment, files)
             if bubblewrap:
                 environment["TMPDIR"] = "/tmp"
             else:
                 strays = await stack.enter_async_context(Strays())
                 environment |= strays.mark
-            ended = await processes.run(program, root, environment, seconds, show, files)
+            ended = await processes.run(program, cwd, environment, seconds, show, files)
             if not (bubblewrap or ended.stopped):
                 strays.spare()
+        note = "" if root else f"\n[{_NO_WORKSPACE}]"
         if not (ended.stopped or ended.code):
-            return Outcome(ended.output)
+            return Outcome(ended.output + note)
         verdict = ended.stopped or f"Exit code {ended.code if ended.code > 0 else 128 - ended.code}."
         if ended.code == 127:
             verdict += f" {_PATH_HINTS[scope.environment is None]}"
         if bubblewrap and re.search(_BLOCKED, ended.output[-2000:]):
             verdict += f" {_HINT}"
-        return Outcome(f"{ended.output.removesuffix(chr(10))}\n[{verdict}]".lstrip("\n"), failed=True)
+        return Outcome(f"{ended.output.removesuffix(chr(10))}\n[{verdict}]{note}".lstrip("\n"), failed=True)
 
-    return Action(run, _ask(arguments, root, lack, read, write))
+    return Action(run, _ask(arguments, root or "an empty temporary folder", lack, read, write))
+
+
+@contextlib.asynccontextmanager
+async def _empty_folder() -> AsyncIterator[str]:
+    import tempfile
+
+    folder = await asyncio.to_thread(
+        tempfile.TemporaryDirectory, prefix="arbiter-", ignore_cleanup_errors=True
+    )
+    try:
+        yield os.path.realpath(folder.name)
+    finally:
+        await asyncio.to_thread(folder.cleanup)
 
 
 def _grants(scope: Scope, paths: list[str]) -> list[Place]:
