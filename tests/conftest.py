@@ -35,6 +35,7 @@ def home(model, monkeypatch):
     with tempfile.TemporaryDirectory(prefix="arb") as root:
         made = Home(Path(root), model)
         monkeypatch.setenv("ARBITER_HOME", str(made.path))
+        monkeypatch.chdir(made.work)
         yield made
         made.kill()
         assert "Traceback" not in made.log(), made.log()

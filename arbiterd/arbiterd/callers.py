@@ -1,6 +1,7 @@
 """Who is calling, whichever way they came in."""
 
 import asyncio
+import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
@@ -20,6 +21,18 @@ class Caller:
     attached: set[int] = field(default_factory=set)
     gone: bool = False
     pid: int | None = None
+
+    def folder(self) -> str:
+        """Where its process works. Not the home or root folder, where SSH and desktops start any program."""
+        try:
+            folder = os.readlink(f"/proc/{self.pid}/cwd")
+        except OSError:
+            return ""
+        return (
+            ""
+            if folder in ("/", os.path.realpath(os.path.expanduser("~"))) or not folder.isprintable()
+            else folder
+        )
 
     @property
     def who(self) -> str:

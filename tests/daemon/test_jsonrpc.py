@@ -146,6 +146,18 @@ def test_a_client_that_has_finished_writing_still_gets_every_reply(daemon):
         assert sorted(json.loads(line)["id"] for line in wire.lines) == list(range(200))
 
 
+def test_the_workspace_is_the_callers_folder_unless_that_says_nothing(daemon, monkeypatch):
+    with Wire() as wire:
+        for folder, params, expected in [
+            (daemon.work, {}, str(daemon.work)),
+            (daemon.work, {"cwd": ""}, ""),
+            (os.path.expanduser("~"), {}, ""),
+            ("/", {}, ""),
+        ]:
+            monkeypatch.chdir(folder)
+            assert wire.call("conversation.create", **params)["cwd"] == expected
+
+
 def test_the_home_and_its_files_are_private(daemon):
     with Wire() as wire:
         wire.call("conversation.create")

@@ -16,7 +16,8 @@ Path = Annotated[str, Meta(max_length=4096)]
 class Create(Method[Conversation]):
     """Start a conversation. A given `title` is locked. `cwd` is its workspace, an absolute path.
 
-    `agent` answers turns that name none.
+    Left out, it is the folder of the calling process (on Linux, and unless that is the user's home or `/`);
+    `""` means none. `agent` answers turns that name none.
     """
 
     title: Title | None = None

@@ -47,7 +47,7 @@ async def create(daemon: Daemon, caller: Caller, params: m.Create) -> Conversati
         conversations.create,
         caller.tenant_id,
         title=" ".join((params.title or "").split()),
-        cwd=workspace(params.cwd),
+        cwd=caller.folder() if params.cwd is None else workspace(params.cwd),
         folder_id=params.folder_id,
         origin=caller.origin,
         agent=params.agent,
