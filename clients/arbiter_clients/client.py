@@ -12,8 +12,9 @@ import contextlib
 import os
 import socket
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future
+from contextvars import ContextVar
 from functools import partial
 from typing import TypeVar, cast
 
@@ -33,6 +34,7 @@ from arbiter_protocol.methods.turns import Send
 from arbiter_protocol.tasks import Tasks
 
 R = TypeVar("R")
+_asked_for = ContextVar("asked_for", default=False)
 
 
 def _with_key(send: Send) -> Send:
@@ -60,6 +62,16 @@ async def _dial(attempt: Callable[[], socket.socket]) -> socket.socket:
     except asyncio.CancelledError:
         result.add_done_callback(discard)
         raise
+
+
+@contextlib.contextmanager
+def asked_for() -> Iterator[None]:
+    """Calls made inside are the user's wish, so they start a stopped daemon, as sending does."""
+    token = _asked_for.set(True)
+    try:
+        yield
+    finally:
+        _asked_for.reset(token)
 
 
 class Client:
@@ -101,8 +113,8 @@ class Client:
         sent, repeatable = params, params.repeatable
         if isinstance(params, Send):
             sent, repeatable = cast(Method[R], _with_key(params)), True
-            if self._comeback.stopped or not self.connected:
-                self._comeback.insist()
+        if (isinstance(params, Send) or _asked_for.get()) and (self._comeback.stopped or not self.connected):
+            self._comeback.insist()
         while True:
             channel = await self._open_channel()
             try:

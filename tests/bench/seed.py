@@ -7,12 +7,11 @@ import random
 from pathlib import Path
 
 from arbiter_protocol.methods.memory import AddMemory
-from arbiterd.store.memory import graph, index
-
 from arbiter_protocol.types import INDEX, Usage
 from arbiterd import store
 from arbiterd.records import record
 from arbiterd.store import conversations, entries, search, tenants
+from arbiterd.store.memory import graph, index
 from arbiterd.store.opening import open_for_writing
 from tests.bench import corpus
 from tests.bench.peers.arbiter import Arbiter

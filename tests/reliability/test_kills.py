@@ -15,11 +15,12 @@ from arbiter_clients.client import Client
 from arbiter_clients.target import Unreachable
 from arbiter_protocol import events
 from arbiter_protocol.methods.conversations import Fork, Purge, Search
+from arbiter_protocol.methods.transfer import Import
 from tests.support.chat import Chat
 from tests.support.script import Say, call
 from tests.support.waiting import wait_until
 
-WINDOW = 8000
+WINDOW, IMPORTED = 8000, 1500
 numbers = itertools.count()
 
 
@@ -33,6 +34,7 @@ def respond(seen):
 
 
 def children_in(folder):
+    """The processes that work in a folder, as every tool does."""
     found = []
     for process in Path("/proc").glob("[0-9]*"):
         with contextlib.suppress(OSError):
@@ -69,6 +71,14 @@ class Worker:
             if self.dice.random() < 0.1:
                 await client.call(Search("reply"))
                 await client.call(Purge((await self.chat.call(Fork)).id))
+            if self.dice.random() < 0.05:
+                await self.import_something(client, workspace)
+
+    async def import_something(self, client, workspace):
+        name = f"imported {next(numbers)}"
+        messages = [{"role": ("user", "assistant")[n % 2], "content": f"{name} {n}"} for n in range(IMPORTED)]
+        (path := workspace / f"{name}.json").write_text(json.dumps({"version": 2, "index": messages}))
+        assert (await client.call(Import([str(path)]))).created == 1
 
     def seconds_lost(self, home, killed_at):
         """How long before the kill the first text was shown that is not on disk."""
@@ -120,7 +130,8 @@ async def until_killed(home, workers, seconds):
 
 @pytest.mark.timeout(7200)
 @pytest.mark.parametrize("kills", [5, pytest.param(1000, marks=pytest.mark.torture)])
-async def test_random_kills_lose_and_double_nothing(home, model, kills):
+async def test_random_kills_lose_and_double_nothing(home, model, monkeypatch, kills):
+    monkeypatch.chdir(home.path)
     model.respond, model.window = respond, WINDOW
     home.configure(provider=f"context_window = {WINDOW}")
     dice, workers, worst = random.Random(9), [Worker(n) for n in range(4)], 0
@@ -146,6 +157,8 @@ async def test_random_kills_lose_and_double_nothing(home, model, kills):
         asked[each.call_id] for each in history if each.role == "tool" and "was not run." in each.text
     }
     assert len(ran) == len(set(ran)) and set(ran) <= set(asked.values()) - never_started
+    imported = "SELECT DISTINCT t.message_count FROM threads t JOIN conversations ON id = conversation_id"
+    assert set(home.sql(f"{imported} WHERE shelf = 0 AND title LIKE 'imported%'")) <= {(IMPORTED,)}
     assert home.sql("PRAGMA integrity_check") == [("ok",)]
     home.sql("INSERT INTO entries_fts (entries_fts) VALUES ('integrity-check')")
     summaries = sum(each.role == "summary" for each in history)

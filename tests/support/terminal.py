@@ -54,4 +54,8 @@ class Terminal:
         self.tmux("kill-server")
         # Or a client that is still saving sees the test's daemon die, and starts another.
         listing = ["ps", "-o", "stat=", "-s", shell]
-        wait_until(lambda: not shell or all(each[0] == "Z" for each in subprocess.getoutput(shlex.join(listing)).split()))
+        wait_until(
+            lambda: (
+                not shell or all(each[0] == "Z" for each in subprocess.getoutput(shlex.join(listing)).split())
+            )
+        )

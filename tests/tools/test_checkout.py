@@ -22,7 +22,11 @@ async def test_git_commits_from_any_kind_of_checkout_but_its_hooks_stay_as_they_
     outside(home.work, f"git worktree add -q ../linked && mkdir inner && {GIT} submodule -q add ../library")
     for folder in (home.work, home.work / "inner", home.work / "library", home.work.parent / "linked"):
         await chat.call(Update, cwd=str(folder))
-        result = await use("shell", command=f"touch a && git add a && {GIT} commit -qm 'in {folder.name}'")
+        commit = f"touch a && git status && git add a && {GIT} commit -qm 'in {folder.name}'"
+        result = await use("shell", command=commit)
+        if folder != home.work:  # The history is outside the workspace, so writing it is asked for.
+            assert "Read-only" in result.text
+            result = await use("shell", command=commit, write=[str(home.work / ".git")])
         assert result.status == "complete", result.text
         assert outside(folder, "git log -1 --format=%s") == f"in {folder.name}\n"
         meddle = 'touch "$(git rev-parse --git-path hooks)/pre-commit" || git config a.b c || mv .git old'

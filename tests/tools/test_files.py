@@ -132,7 +132,7 @@ async def test_list_and_search_skip_what_is_ignored_secret_or_linked(use, home):
 
 async def test_tools_never_run_outside_a_missing_workspace(use, chat, client, model, home):
     moved = home.work.rename(home.work.parent / "moved")
-    reopened = Driver(await Chat.open(client), model)
+    reopened = Driver(await Chat.open(client, cwd=""), model)
     calls = [("write", {"path": "x", "content": ""}), ("shell", {"command": "touch x"})]
     for driver, fault, refused in ((use, "is gone", calls), (reopened, "has no workspace", calls[:1])):
         for name, arguments in refused:

@@ -73,7 +73,7 @@ async def test_an_interrupted_command_dies_is_answered_and_never_reruns(chat, ho
 
 @both_ways
 async def test_with_no_workspace_a_command_runs_in_an_empty_folder_and_says_so(client, model):
-    use = Driver(await Chat.open(client), model)
+    use = Driver(await Chat.open(client, cwd=""), model)
     folder, _, note = (await use("shell", command="ls -A; touch made; pwd")).text.splitlines()
     assert "in an empty temporary folder" in use.asked.summary
     assert "/workspace" in note and not os.path.exists(folder)

@@ -1,7 +1,7 @@
 """The bubblewrap sandbox. All of this blocks: use a thread.
 
 It starts empty. The system, toolchains and the checkout around the workspace are added read-only, and the
-workspace and its git history writable. Then the daemon's files, sockets and likely secrets in what was added
+workspace writable. Then the daemon's files, sockets and likely secrets in what was added
 are covered over.
 """
 
@@ -66,8 +66,8 @@ class Sandbox:
         home = os.path.realpath(self._given_home)
         checkout = Checkout.around(self.workspace, home)
         history = [checkout.store] if checkout and os.path.isdir(checkout.store) else []
-        writable = _outermost([self.workspace, *history, *self.write])
-        projects = [checkout.top, *self.read] if checkout else [*self.read]
+        writable = _outermost([self.workspace, *self.write])
+        projects = [checkout.top, *history, *self.read] if checkout else [*self.read]
         mounts, visible = self._open(home, writable, projects)
 
         own = [each for each in self.hidden if os.path.exists(each) and under(each, visible)]

@@ -4,6 +4,7 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import Any, Literal, TypeVar
 
+from arbiter_clients.client import asked_for
 from arbiter_clients.commands.surface import Surface
 from arbiter_protocol.discovery import import_all
 from arbiter_protocol.errors import invalid
@@ -88,7 +89,8 @@ async def run(surface: Surface, line: str) -> None:
     if chosen.closed_by and rest.lower().endswith(chosen.closed_by):
         rest = rest[: -len(chosen.closed_by)].rstrip()
     try:
-        await chosen.run(surface, rest)
+        with asked_for():
+            await chosen.run(surface, rest)
     except Usage:
         raise invalid(f"Usage: {chosen.usage}") from None
 

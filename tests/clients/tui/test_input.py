@@ -1,3 +1,5 @@
+import asyncio
+import os
 import threading
 
 from arbiter_clients.commands import table
@@ -90,7 +92,7 @@ async def test_text_that_cannot_be_sent_is_never_lost(attach, home):
     await tui.sees("echo: precious words")
     assert "Reconnecting" not in tui.screen
 
-    home.stop()
+    await asyncio.to_thread(home.stop)
     await tui.sees("The daemon was stopped.")
     await tui.enter("/chat list")
     await tui.sees("waiting /chat list")
@@ -195,7 +197,10 @@ async def test_a_command_of_several_lines_waits_for_its_last_and_comes_back_if_i
     await tui.sees("ONE", "TWO", "› Message index")
 
 
-async def test_a_remote_daemon_is_not_told_the_local_folder(attach, client):
+async def test_a_remote_daemon_is_not_told_the_local_folder(attach, client, monkeypatch):
+    monkeypatch.chdir(os.path.expanduser("~"))  # Where sshd starts the proxy.
+    monkeypatch.setattr(os, "getcwd", lambda: "/the/local/folder")
+
     class Elsewhere(Target):
         local = False
 
