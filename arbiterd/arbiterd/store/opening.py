@@ -10,6 +10,7 @@ from arbiterd.store import migrate, tenants
 from arbiterd.store.connection import MEMORY, Db, connect, error_code, is_damage
 
 _PAGE_BYTES = 2048  # A commit logs whole pages, and a turn touches about twenty.
+_WAL_PAGES = 400  # Then the log is written over, which syncs in about half the time of adding to it.
 _WAL_BYTES = 16 * 1024 * 1024
 
 
@@ -53,6 +54,7 @@ def _configure(db: Db) -> None:
         "foreign_keys = ON",
         "secure_delete = ON",
         "temp_store = MEMORY",
+        f"wal_autocheckpoint = {_WAL_PAGES}",
         f"journal_size_limit = {_WAL_BYTES}",
     ):
         db.execute(f"PRAGMA {pragma}")
