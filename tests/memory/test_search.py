@@ -85,6 +85,7 @@ def test_it_finds_what_ranking_every_match_finds(db, size):
         return " ".join(chance.choices(words, cum_weights=odds, k=length))
 
     oldest = add(db, "common", "common")
+    add(db, "A phrase of the commonest words", " ".join(words[:4]))
     for _ in range(size):
         add(db, text(4), f"{text(chance.randint(5, 30))} common")
     db.execute(
@@ -93,12 +94,14 @@ def test_it_finds_what_ranking_every_match_finds(db, size):
     )
     db.execute("INSERT INTO plain (plain) VALUES ('rebuild')")
     assert find(db, "common")[0] == oldest
-    shares = []
-    for _ in range(30):
-        asked = list(
-            dict.fromkeys(chance.choices(words[10:300], k=chance.randint(1, 4)) + chance.sample(words, 1))
-        )
-        match = " OR ".join([f'"{" ".join(asked)}"', f"NEAR({' '.join(asked)}, 8)", *asked])
-        theirs = db.execute("SELECT rowid FROM plain(?) ORDER BY bm25(plain, 10, 4, 8, 2) LIMIT 10", (match,))
-        shares.append(len({each for (each,) in theirs} & set(find(db, " ".join(asked)))) / 10)
-    assert statistics.mean(shares) >= (1 if size < 10_000 else 0.9)
+    for among in (words[:40], words[10:300], words):
+        shares = []
+        for _ in range(10):
+            asked = chance.sample(among, chance.randint(2, 6))
+            match = " OR ".join([f'"{" ".join(asked)}"', f"NEAR({' '.join(asked)}, 8)", *asked])
+            query = "SELECT rowid FROM plain(?) ORDER BY bm25(plain, 10, 4, 8, 2) LIMIT 10"
+            theirs = {each for (each,) in db.execute(query, (match,))}
+            shares.append(len(theirs & set(find(db, " ".join(asked)))) / 10)
+        assert statistics.mean(shares) >= (1 if size < 10_000 else 0.97)
+    common_words = " ".join(words[:4])
+    assert oldest + 1 in find(db, common_words)

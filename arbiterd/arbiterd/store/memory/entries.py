@@ -10,7 +10,7 @@ from arbiter_protocol.errors import ArbiterError, Code, invalid
 from arbiter_protocol.methods.memory import AddMemory, MemoryEntry, MemoryPage, SearchMemory, UpdateMemory
 from arbiterd.store import conversations, rows
 from arbiterd.store.connection import Db
-from arbiterd.store.memory import index, ranking
+from arbiterd.store.memory import index, matches, ranking
 
 _SELECT = """SELECT id, tenant_id, type, title, content, source, tags, created_at, updated_at,
     coalesce(valid_from, created_at), valid_to, nullif(conversation_id, 0), artifact_id FROM memory_entries"""
@@ -111,7 +111,7 @@ def _newest(db: Db, tenant_id: int, query: SearchMemory) -> list[int]:
             "coalesce(conversation_id, 0) IN (0, ?)": None if query.graduated else query.conversation_id,
             "instr(lower(tags), lower(?))": query.tag and orjson.dumps(query.tag).decode(),
             **of_types(query.type),
-            **ranking.time_filters(query),
+            **matches.time_filters(query),
         }
     )
     found = db.execute(

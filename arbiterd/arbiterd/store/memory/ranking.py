@@ -1,76 +1,33 @@
-"""Finds the entries that best answer a question, at a cost that does not grow with their number.
+"""Finds the entries that best answer a question, at a cost that has a ceiling.
 
-FTS5's own ranking reads every match, so here it only lists them. Each term's newest matches, and its
-weightiest ones, give a rough score; the best few hundred by that, and the entries that hold the whole question,
-are then scored in full, by BM25 with a bonus for the phrase and for nearness.
+FTS5's own ranking takes microseconds for each match, so here it only lists them. Which terms an entry holds, and
+which of them weigh much in it, gives a rough score; the best few hundred by that are then scored in full.
 """
 
-import math
-from collections import defaultdict
 from collections.abc import Iterable
 
-import orjson
-
 from arbiter_protocol.methods.memory import SearchMemory
-from arbiterd.store import rows
 from arbiterd.store.connection import Db
 from arbiterd.store.memory import index
-from arbiterd.store.memory.index import IDS, WEIGHTS, padded
+from arbiterd.store.memory.matches import Matches
+from arbiterd.store.memory.scoring import K1, Scorer, rarity_of
 from arbiterd.store.memory.stems import Term, stems, terms
 
 _MOST_TERMS = 64  # Of a question's; the rarest `_RANKED_TERMS` of them are ranked by.
 _RANKED_TERMS = 12
-_POSTINGS = 8000  # Shared among the terms.
 _CANDIDATES = 400
-_SPECIAL = 100  # For each further list: the phrase, all terms, this conversation.
-_NEAR_CHARS = 80  # About eight words.
-_K1 = 1.2
-_TYPE_BOOST, _TAG_BOOST, _LOCAL_BOOST = 1.3, 1.2, 1.5
-_PLAIN_WEIGHT = WEIGHTS[1]
-_STEPS = 200_000  # How many postings a search for a phrase of common words may step through.
+_SPECIAL = 100  # For each further list of candidates.
+_LOCAL_BOOST = 1.5
+_PLAIN_WEIGHT = index.WEIGHTS[1]
 
-
-def time_filters(query: SearchMemory) -> dict[str, object]:
-    return {
-        "coalesce(valid_from, created_at) <= ? AND (valid_to IS NULL OR valid_to > ?)": query.as_of,
-        "created_at >= ?": query.since,
-        "updated_at < ?": query.before_updated_at,
-    }
-
-
-class _Matches:
-    """Lists the rowids that match an expression and pass the query's filters, newest first."""
-
-    def __init__(self, db: Db, tenant_id: int, query: SearchMemory) -> None:
-        self._db = db
-        self._bases = [
-            index.base(tenant_id, valid) for valid in (True, False)[: 1 + (query.as_of is not None)]
-        ]
-        self._scope = ""
-        if query.conversation_id is not None and not query.graduated:
-            self._scope = f' AND ("@0" OR "@{max(0, query.conversation_id)}")'
-        self._where, self._values = rows.where(time_filters(query))
-        self._first, self._last = 0, IDS - 1
-        self.timed = bool(self._where)
-        if self.timed:  # Ids rise with time, so this spares most of the rows that the filter would refuse.
-            [(self._first, self._last)] = db.execute(
-                f"""SELECT coalesce(min(id), 1), coalesce(max(id), 0) FROM memory_entries
-                    INDEXED BY memory_entries_listed WHERE tenant_id = ? AND {self._where}""",
-                (tenant_id, *self._values),
-            )
-
-    def newest(self, expression: str, limit: int) -> list[int]:
-        join = (
-            f"CROSS JOIN memory_entries e ON e.id = f.rowid % {IDS} AND {self._where}" if self.timed else ""
-        )
-        query = f"""SELECT json_group_array(rowid) FROM (
-            SELECT f.rowid FROM memory_index f {join}
-            WHERE memory_index MATCH ? AND f.rowid BETWEEN ? AND ? ORDER BY f.rowid DESC LIMIT ?)"""
-        found: list[int] = []
-        for base in self._bases:
-            values = (f"({expression}){self._scope}", base + self._first, base + self._last, limit)
-            found += orjson.loads(self._db.execute(query, (*self._values, *values)).fetchone()[0])
-        return found
+# What one search may read of the index, in matches. Filters make each dearer, by `Matches.cost`.
+_SAMPLED = 4000  # Shared among the terms: their newest, which tell how common they are.
+_MARKED = 10_000  # Shared among the terms: their weightiest.
+_LISTED = 100_000  # In whole lists, rarest term first.
+_ENTERED = (
+    20_000  # The first of those, which bring entries in. Later ones only add to the entries that are in.
+)
+_STEPPED = 350_000  # To find the terms together.
 
 
 def best(db: Db, tenant_id: int, query: SearchMemory) -> list[int]:
@@ -79,46 +36,89 @@ def best(db: Db, tenant_id: int, query: SearchMemory) -> list[int]:
     entries, mean_length = index.totals(db, tenant_id)
     if not wanted or not mean_length:
         return []
-    matches = _Matches(db, tenant_id, query)
-    depth = _POSTINGS // len(wanted) // (4 if matches.timed else 1)
-    lists = {term: found for term in wanted if (found := matches.newest(_quoted(term), max(depth, 1)))}
-    if not lists:
+    matches = Matches(db, tenant_id, query)
+    depth = _SAMPLED // min(matches.cost, 4) // len(wanted)
+    samples = {term: found for term in wanted if (found := matches.newest(_quoted(term), depth))}
+    counts = {term: matches.estimate(found, depth) for term, found in samples.items()}
+    rarest_first = sorted(counts, key=counts.__getitem__)[:_RANKED_TERMS]
+    rarity = {term: rarity_of(counts[term], entries) for term in rarest_first}
+    if not rarity:
         return []
-    [(first_id,)] = db.execute("SELECT min(id) FROM memory_entries")
-    counts = {term: _estimate(found, depth, first_id) for term, found in lists.items()}
-    rarity = {term: _rarity(count, entries) for term, count in counts.items()}
-    rarity = dict(sorted(rarity.items(), key=lambda each: -each[1])[:_RANKED_TERMS])
 
-    rough: dict[int, float] = defaultdict(float)
+    rough = _Rough(matches)
+    phrase = _phrase(query.q, wanted) if len(samples) == len(wanted) else ()
+    # Where looking for it is too slow, the phrase still counts in the candidates that hold it.
+    steps = sum(counts.get((stem,), entries / 4) for stem in phrase)
+    affordable = min(steps, counts[rarest_first[0]] * len(phrase) ** 2) <= _STEPPED
+    in_phrase = rough.listed(_quoted(phrase)) if phrase and affordable else []
+    phrase_rarity = rarity_of(len(in_phrase) or 1, entries)
+    rough.add(in_phrase, phrase_rarity)
     for term, idf in rarity.items():
-        for rowid, gain in _gains(matches, term, lists[term], depth).items():
-            rough[rowid] += idf * gain
+        # Whole lists show which entries hold several terms. A term that most entries hold tells next to nothing.
+        whole = len(rarity) > 1 and depth <= counts[term] < min(rough.room, entries / 2)
+        rough.add(rough.listed(_quoted(term)) if whole else samples[term], idf)
+    for term, idf in rarity.items():
+        rough.add_weights(term, idf, len(rarity))
+
     most = max(_CANDIDATES, query.limit + 1)
-    candidates = set(sorted(sorted(rough, reverse=True), key=rough.__getitem__, reverse=True)[:most])
-
-    phrase = _phrase(query.q, wanted)
-    # A long phrase of common words is too slow to look for, but still counts in the candidates that hold it.
-    affordable = phrase and min(counts.values()) * len(phrase) ** 2 / 2 <= _STEPS / (1 + matches.timed)
-    in_phrase = matches.newest(_quoted(phrase), _SPECIAL) if affordable else []
-    if len(rough) > most or any(len(found) >= depth for found in lists.values()):
-        candidates.update(in_phrase)
-        for expression in _further(list(rarity), query):
+    candidates = set(rough.best(most))
+    if len(candidates) == most or any(len(found) >= depth for found in samples.values()):
+        for expression in _further(rarest_first, query):
             candidates.update(matches.newest(expression, _SPECIAL))
-    phrase_rarity = _rarity(_estimate(in_phrase, _SPECIAL, first_id) or 1, entries)
-    scorer = _Scorer(rarity, mean_length, query, (phrase, phrase_rarity) if phrase else None)
-    return _choose(scorer.score(db, candidates), query)
+    scorer = Scorer(rarity, mean_length, query, (phrase, phrase_rarity) if phrase else None)
+    return _choose(scorer.score(db, [matches.base + each for each in candidates]), query)
 
 
-def _gains(matches: _Matches, term: Term, newest: list[int], depth: int) -> dict[int, float]:
-    """Roughly what a term gives each entry that is among its newest or its weightiest."""
-    gains, room = dict.fromkeys(newest, _PLAIN_WEIGHT / (_PLAIN_WEIGHT + _K1)), depth // 2
-    for level in reversed(index.LEVELS):
-        if room <= 0:
-            break
-        found = matches.newest(f'"+{level}+{term[0]}"' + f" AND {_quoted(term)}" * (len(term) > 1), room)
-        gains.update(dict.fromkeys(found, level / (level + _K1)))
-        room -= len(found)
-    return gains
+class _Rough:
+    """Scores from lists of matches alone."""
+
+    def __init__(self, matches: Matches) -> None:
+        self._matches = matches
+        self._scores: dict[int, float] = {}
+        self._entered = 0
+        self.room = _LISTED // matches.cost
+
+    def listed(self, expression: str) -> list[int]:
+        matches = self._matches
+        found = matches.newest(expression, max(1, self.room)) if matches.timed else matches.every(expression)
+        self.room -= len(found)
+        return found
+
+    def add(self, found: list[int], idf: float) -> None:
+        scores, gain = self._scores, idf * _gain(_PLAIN_WEIGHT)
+        if not scores:
+            scores.update(dict.fromkeys(found, gain))
+        elif self._entered + len(found) > _ENTERED:
+            for each in filter(scores.__contains__, found):
+                scores[each] += gain
+        else:
+            for each in found:
+                scores[each] = scores.get(each, 0) + gain
+        self._entered += len(found)
+
+    def add_weights(self, term: Term, idf: float, shares: int) -> None:
+        """Raise the entries in which a term weighs most."""
+        scores, matches, plain = self._scores, self._matches, idf * _gain(_PLAIN_WEIGHT)
+        room = _MARKED // matches.cost // max(shares, 4)
+        step = min(shares, 6) if matches.cost > 1 else 1  # Each list pays for the filter, so ask for fewer.
+        for end in range(len(index.LEVELS), 0, -step):
+            if room <= 0:
+                break
+            levels = index.LEVELS[max(0, end - step) : end]
+            marks = " OR ".join(f'"+{level}+{term[0]}"' for level in levels)
+            found = matches.newest(f"({marks})" + f" AND {_quoted(term)}" * (len(term) > 1), room)
+            extra = idf * _gain(levels[0]) - plain
+            for each in found:
+                scores[each] = scores.get(each, plain) + extra
+            room -= len(found)
+
+    def best(self, count: int) -> list[int]:
+        """Among equals, those that came in last."""
+        return sorted(self._scores, key=self._scores.__getitem__)[-count:]
+
+
+def _gain(weight: float) -> float:
+    return weight / (weight + K1)
 
 
 def _quoted(term: Term) -> str:
@@ -133,88 +133,12 @@ def _phrase(question: str, wanted: list[Term]) -> Term:
 
 
 def _further(rarest_first: list[Term], query: SearchMemory) -> Iterable[str]:
-    """Where good entries may be that are too old for the terms' own lists."""
+    """Where good entries may be that the rough score overlooks."""
     quoted = [_quoted(term) for term in rarest_first]
-    if len(quoted) > 2:
-        yield " AND ".join(quoted)
-    for at, rarer in enumerate(quoted[:-1][:3]):
-        yield f"{rarer} AND ({' OR '.join(quoted[at + 1 : at + 5])})"
+    if len(quoted) > 1:
+        yield f"NEAR({' '.join(quoted)}, 8)"
     if query.graduated and query.conversation_id:
         yield f'"@{max(0, query.conversation_id)}" AND ({" OR ".join(quoted[:4])})'
-
-
-def _estimate(found: list[int], limit: int, first_id: int) -> float:
-    """How many entries match, from how densely the newest matches lie."""
-    if len(found) < limit:
-        return len(found)
-    newest, oldest = found[0] % IDS, found[-1] % IDS
-    return len(found) * max(1, (newest - first_id + 1) / (abs(newest - oldest) + 1))
-
-
-def _rarity(matching: float, entries: int) -> float:
-    """BM25's inverse document frequency. A word that most entries hold still counts for a little."""
-    matching = min(matching, entries)
-    return max(math.log((entries - matching + 0.5) / (matching + 0.5)), 0.02 - 0.01 * matching / entries)
-
-
-class _Scorer:
-    def __init__(
-        self,
-        rarity: dict[Term, float],
-        mean_length: float,
-        query: SearchMemory,
-        phrase: tuple[Term, float] | None,
-    ) -> None:
-        self._terms = [(padded(term), idf) for term, idf in rarity.items()]
-        self._phrase = [(padded(phrase[0]), phrase[1])] if phrase else []
-        self._mean_length = mean_length
-        self._types = query.type
-        self._tag = padded(stems(query.tag)) if query.tag else None
-
-    def score(self, db: Db, rowids: set[int]) -> list[tuple[float, int, int]]:
-        """The score, id and conversation of each, best first."""
-        found = db.execute(
-            """SELECT title, content, tags, source, length, type, conversation_id, rowid FROM memory_index
-               WHERE rowid IN (SELECT value FROM json_each(?))""",
-            (orjson.dumps(list(rowids)).decode(),),
-        )
-        scored = []
-        for *fields, length, kind, conversation_id, rowid in found:
-            damping = _K1 * index.stretch(length, self._mean_length)
-            score, held = _bm25(self._terms, fields, damping)
-            if held == len(self._terms) > 1 and any(map(self._near, fields)):
-                score *= 2
-            score += _bm25(self._phrase, fields, damping)[0]
-            score *= _TYPE_BOOST if kind in self._types else 1
-            score *= _TAG_BOOST if self._tag and self._tag in fields[2] else 1
-            scored.append((score, rowid % IDS, conversation_id))
-        return sorted(scored, reverse=True)
-
-    def _near(self, field: str) -> bool:
-        rarest, at = self._terms[0][0], -1
-        for _ in range(8):
-            if (at := field.find(rarest, at + 1)) < 0:
-                break
-            around = field[max(0, at - _NEAR_CHARS) : at + len(rarest) + _NEAR_CHARS]
-            if all(term in around for term, _ in self._terms):
-                return True
-        return False
-
-
-def _bm25(wanted: list[tuple[str, float]], fields: list[str], damping: float) -> tuple[float, int]:
-    """The score, and how many of the terms are there."""
-    (title, content, tags, source), (a, b, c, d) = fields, WEIGHTS
-    score, held = 0.0, 0
-    for term, idf in wanted:
-        if (
-            weight := a * title.count(term)
-            + b * content.count(term)
-            + c * tags.count(term)
-            + d * source.count(term)
-        ):
-            score += idf * weight * (_K1 + 1) / (weight + damping)
-            held += 1
-    return score, held
 
 
 def _choose(scored: list[tuple[float, int, int]], query: SearchMemory) -> list[int]:
