@@ -3,12 +3,14 @@
 import asyncio
 import time
 from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import replace
 from functools import partial
 from typing import Any, TypeVar
 
 from arbiter_protocol import events
 from arbiter_protocol.errors import ArbiterError, Code
 from arbiter_protocol.method import Method
+from arbiter_protocol.methods.turns import Wait
 from arbiterd import guests
 from arbiterd.agents.definitions import Roster
 from arbiterd.agents.loop import Sender
@@ -26,7 +28,7 @@ from arbiterd.providers.models import Models
 from arbiterd.schedules.loops import Looper
 from arbiterd.schedules.scheduler import Scheduler
 from arbiterd.settings.config import Config
-from arbiterd.store import meta
+from arbiterd.store import meta, outcomes
 from arbiterd.store.store import Store
 from arbiterd.tools.toolbox import Toolbox
 
@@ -53,9 +55,9 @@ class Daemon:
             Services(config, self.roster, self.models, self.toolbox, self.clients),
             nobody=lambda tenant_id: self.sender(Caller(tenant_id, "the daemon", unattended=True)),
         )
-        self.memory = Memory(store)
-        self.scheduler = Scheduler(self.topics, self.call, self.hub.announce)
-        self.looper = Looper(config, self.topics, self.call)
+        self.memory = Memory(store, self.flusher)
+        self.scheduler = Scheduler(self.topics, self, self.hub.announce)
+        self.looper = Looper(config, self.topics, self)
         self.stop_asked = asyncio.Event()
         self.restarting = False
         self._handlers = handlers
@@ -90,10 +92,25 @@ class Daemon:
     async def call(self, caller: Caller, params: Method[R]) -> R:
         if self.stop_asked.is_set() and not params.rpc_name.startswith("daemon."):
             raise ArbiterError(Code.STOPPING, "The daemon is stopping.")
-        if caller.tenant_id != self.owner_id:
-            guests.check(params)
-        result: R = await self._handlers[params.rpc_name](self, caller, params)
+        handle = partial(self._handlers[params.rpc_name], self, caller, params)
+        result: R = await (handle() if caller.tenant_id == self.owner_id else guests.serve(params, handle))
         return result
+
+    async def outcome(self, caller: Caller, conversation_id: int, turn_id: int) -> outcomes.Outcome:
+        """Wait for a turn's end."""
+        turn = await self.call(caller, Wait(conversation_id, turn_id))
+        found = await self.store.read(outcomes.of_turn, conversation_id, turn)
+        return found if caller.tenant_id == self.owner_id else guests.told(found)
+
+    async def lacks_prices(self, caller: Caller, conversation_id: int, agent: str) -> bool:
+        """Whether an agent's next turn is known to go to a model with no price."""
+        try:
+            runner = await self.conversation(caller, conversation_id)
+            with runner.held():
+                seat = await runner.seat(replace(self.sender(caller), unattended=False), agent)
+        except ArbiterError:
+            return False  # The turn will say what is wrong.
+        return getattr(seat.model, "prices", True) is None
 
     async def conversation(self, caller: Caller, conversation_id: int) -> Runner:
         return await self.hub.get(caller.tenant_id, conversation_id)
@@ -101,9 +118,8 @@ class Daemon:
     def sender(self, caller: Caller) -> Sender:
         agent = Caller(caller.tenant_id, "agent", environment=caller.environment)
         owner = caller.tenant_id == self.owner_id
-        environment = (
-            caller.environment if owner else {}
-        )  # With none at all, it would borrow a client's keys.
+        # With no environment at all, a guest would borrow a client's keys.
+        environment = caller.environment if owner else {}
         return Sender(owner, partial(self.call, agent), environment, caller.unattended)
 
     def leave(self, caller: Caller) -> None:

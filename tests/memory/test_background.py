@@ -1,9 +1,14 @@
+import json
 import threading
+import time
 
-from arbiter_protocol.methods.daemon import Stop
+import pytest
+
+from arbiter_protocol.methods.daemon import GetStatus, Stop
 from arbiter_protocol.methods.loops import GetLoop, KillLoop, ResumeLoop, StartLoop
 from arbiter_protocol.methods.schedules import CreateSchedule, GetSchedule, ListRuns, ListSchedules
 from arbiter_protocol.methods.turns import Answer
+from tests.reliability.test_disk_faults import full, moved
 from tests.support.api import Typist
 from tests.support.chat import Chat
 from tests.support.script import Say, call
@@ -83,12 +88,53 @@ async def test_a_loop_goes_on_after_a_restart_and_waits_after_a_crash(home, clie
     assert (await Chat.open(client, number)).state.turn is None
 
 
-async def test_a_loop_stops_at_its_spending_limit(home, client, model):
-    hold = threading.Event()
-    model.script(Say("working", hold=hold))
+async def suspended(client, number):
+    return await reaches(client, GetLoop(number), lambda loop: loop.state == "suspended")
+
+
+async def test_a_loop_stops_at_its_spending_limit_between_rounds_and_within_one(home, client, model):
+    home.configure(provider="input_price = 400\noutput_price = 0")
+    model.respond = lambda seen: Say("working", prompt_tokens=1000)
     number = (await client.call(StartLoop("work", max_cost=1))).conversation_id
+    loop = await suspended(client, number)
+    assert (loop.rounds, loop.cost, loop.reason) == (3, pytest.approx(1.2), "It reached its limit of $1.")
+    await client.call(ResumeLoop(number))
+    assert (await suspended(client, number)).rounds == 6
+    model.respond = lambda seen: Say(calls=[("todo", {"action": "list"})], prompt_tokens=1000)
+    loop = await suspended(client, (await client.call(StartLoop("work"))).conversation_id)
+    assert (loop.rounds, loop.cost) == (1, pytest.approx(5.2))
+
+
+async def test_a_model_with_no_price_loops_unless_a_spending_limit_was_asked_for(client, model):
+    model.script(call("todo", action="list"), Say("more"), call("todo", action="list"), Say("LOOP_DONE"))
+    number = (await client.call(StartLoop("work"))).conversation_id
+    loop = await reaches(client, GetLoop(number), lambda loop: loop.state != "running")
+    assert (loop.state, loop.rounds) == ("done", 2)
+    loop = await suspended(client, (await client.call(StartLoop("work", max_cost=1))).conversation_id)
+    assert (loop.rounds, "input_price" in loop.reason) == (1, True)
+
+
+@pytest.mark.parametrize("fault", [full, pytest.param(moved, marks=pytest.mark.torture)])
+async def test_schedules_and_loops_outwait_a_failing_disk(home, client, model, fault):
+    hold = threading.Event()
+    model.script(Say("one", hold=hold))
+    model.respond = lambda seen: Say("pong" if seen.last == "ping" else "LOOP_DONE")
+    number = (await client.call(StartLoop("work"))).conversation_id
     await eventually(lambda: model.requests)
-    home.sql("UPDATE threads SET cost = 1.5")
-    hold.set()
-    loop = await reaches(client, GetLoop(number), lambda loop: loop.state == "suspended")
-    assert (loop.rounds, loop.reason) == (1, "It reached its limit of $1.")
+    due = (await client.call(CreateSchedule("in 2 seconds", "ping"))).scheduled_task.next_fire_at
+    with fault(home):
+        hold.set()
+        await reaches(client, GetStatus(), lambda status: status.write_error and time.time() > due + 0.2)
+        assert len(model.requests) == 1
+    assert [run.result_summary for run in await ended_runs(client, 1)] == ["pong"]
+    assert (await reaches(client, GetLoop(number), lambda loop: loop.state == "done")).rounds == 2
+    assert len(model.requests) == 3
+
+
+async def test_a_schedule_follows_its_client_s_time_zone_rule(home, client):
+    def first(**given):
+        params = json.dumps({"schedule": "on 2099-07-01 at 12:00", **given})
+        return home.run("arbiterctl", "call", "schedule.preview", params, TZ="CET-1CEST,M3.5.0,M10.5.0/3")
+
+    assert json.loads(first().stdout) == json.loads(first(timezone="Europe/Berlin").stdout)
+    assert "not a time zone" in first(timezone="UTC+3").stderr

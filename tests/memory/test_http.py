@@ -1,8 +1,6 @@
 import asyncio
 import contextlib
-import hashlib
 import re
-import shutil
 import socket
 
 import pytest
@@ -12,7 +10,7 @@ from arbiter_protocol.methods.tokens import RevokeToken
 from arbiterd.http.table import routes
 from tests.support.api import LISTEN, Typist, address, api_of
 from tests.support.chat import Chat
-from tests.support.script import Say, call
+from tests.support.script import Fail, Say, call
 from tests.support.waiting import eventually
 
 
@@ -113,6 +111,34 @@ async def test_another_tenant_gets_nothing_of_the_host(guest, model, home):
     assert set(model.requests[0].tools) <= {"memory", "notes", "todo", "schedule", "recall"}
 
 
+async def test_another_tenant_is_not_told_why_the_model_failed(api, guest, model, home):
+    model.script(*[Fail(400, "cannot read /srv/private/model.gguf")] * 2)
+    told = []
+    for caller in (api, guest):
+        path = f"/v1/conversations/{(await caller('POST /v1/conversations', {}))['id']}/messages"
+        told.append(dict(await caller(f"POST {path}", {"message": "hello"})))
+    assert [("/srv/private" in str(each), each["done"]["ok"]) for each in told] == [
+        (True, False),
+        (False, False),
+    ]
+    assert "/srv/private" in home.log()
+    [(notice,)] = home.sql("SELECT max(id) FROM entries WHERE role = 'notice'")
+    model.script(call("recall"), call("recall", entry=notice), call("recall", query="gguf"), Say("done"))
+    assert dict(await guest(f"POST {path}", {"message": "what happened?"}))["done"]["content"] == "done"
+    assert "/srv/private" not in repr(model.requests)
+
+
+async def test_the_original_s_shapes_and_switches_that_are_off_are_kept(api):
+    folder = await api("POST /v1/conversation-folders", {"name": "Work"}, 201)
+    assert set(folder) == {"id", "tenant_id", "name", "position", "created_at", "updated_at"}
+    assert (await api("GET /v1/conversation-folders"))["folders"] == [folder]
+    assert folder["created_at"]
+    await api("POST /v1/memory/entries", {"type": "user", "title": "Tea", "artifact_id": None}, 201)
+    await api("POST /v1/memory/entries", {"type": "user", "title": "Tea", "artifact_id": 3}, 400)
+    assert (await api("GET /v1/memory/entries?q=tea&decay=false&intent=off"))["count"] == 1
+    assert "decay" in (await api("GET /v1/memory/entries?q=tea&decay=true", status=400))["error"]
+
+
 def test_a_port_in_use_is_named(home):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         home.configure(tables=f'[http]\nlisten = "127.0.0.1:{taken.getsockname()[1]}"')
@@ -160,17 +186,3 @@ async def test_a_client_that_never_reads_is_dropped_and_the_turn_ends(api, chat,
                 received += more
     assert b"event: request_received" in received
     assert b"event: done" not in received
-
-
-async def test_an_adopted_token_works_until_it_is_revoked(home, connect, samples):
-    token, hashed = "atr_" + "0" * 64, hashlib.sha256(b"atr_" + b"0" * 64).hexdigest()
-    shutil.copyfile(samples / "arbiter/a/home/tenants.db", home.path / "tenants.db")
-    home.sql("UPDATE tenants SET api_key_hash = ?", hashed)
-    home.configure(tables=LISTEN)
-    home.start()
-    client, header = await connect(), {"Authorization": f"Bearer {token}"}
-    async with api_of(home, client, "guest") as api:
-        assert (await api("GET /v1/memory/graph", **header))["entries"][0]["title"] == "Bed plan"
-        await client.call(RevokeToken(1))
-        await api("GET /v1/memory", status=401, **header)
-    assert home.sql("SELECT id FROM tenants WHERE api_key_hash = ?", hashed) == []

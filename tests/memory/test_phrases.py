@@ -61,6 +61,15 @@ def test_a_repeated_hour_fires_once_and_missed_runs_collapse():
     assert next_time('{"every_minutes":10}', NOW + 6001, NOW) == NOW + 6600
 
 
+@pytest.mark.parametrize(
+    "setting", ["CET-1CEST,M3.5.0,M10.5.0/3", ":Europe/Berlin", "<+01>-1<+02>,M3.5.0,M10.5.0/3"]
+)
+def test_the_daemon_s_own_zone_has_summer_time_however_it_is_written(monkeypatch, setting):
+    monkeypatch.setenv("TZ", setting)
+    assert plan("tomorrow", NOW).first == at("2027-03-28 09:00")
+    assert plan("on 2027-12-01", NOW).first == at("2027-12-01 09:00")
+
+
 PIECES = [
     "in",
     "at",

@@ -75,7 +75,7 @@ def _inputs(route: Route, params: Schema) -> Schema:
         name: params["properties"][field]
         | ({"default": route.defaults[field]} if field in route.defaults else {})
         for name, field in route.fields.items()
-    }
+    } | {name: {"enum": list(values)} for name, values in route.only_as.items()}
     required = [
         name for name, field in route.fields.items() if field in params["required"] or name in route.in_path
     ]

@@ -1,5 +1,6 @@
 """From a request to the params of its route. What the route does not take is refused."""
 
+import json
 from functools import cache
 from typing import Any, get_args, get_origin, get_type_hints
 
@@ -20,6 +21,9 @@ async def read_params(route: Route, request: web.Request) -> Struct:
             f"`{whole(next(iter(stray)))}` is not supported there; this route takes parameters in {place}."
         )
     given = body if route.has_body else _query(route, request)
+    for name, values in route.only_as.items():
+        if given.pop(name, values[0]) not in values:
+            raise invalid(f"`{name}` is not supported, other than as {json.dumps(values[0])}.")
     taken = [name for name in route.fields if name not in route.in_path]
     for name in given:
         if name not in taken:

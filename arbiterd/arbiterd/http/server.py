@@ -97,9 +97,8 @@ async def _serve(daemon: Daemon, route: Route, request: web.Request) -> web.Stre
         return result if isinstance(result, web.StreamResponse) else _json(result, route.status)
     except ArbiterError as error:
         status = _STATUS.get(error.code, 503)
-        if status >= 500 and not (
-            caller and caller.tenant_id == daemon.owner_id
-        ):  # Those name the host's files.
+        owner = caller and caller.tenant_id == daemon.owner_id
+        if status >= 500 and not owner:  # Those name the host's files.
             return _json(openapi.Problem("The daemon cannot do this now."), status)
         return _json({"error": error.message, **(error.data if isinstance(error.data, dict) else {})}, status)
     except ConnectionError:

@@ -11,11 +11,11 @@ from aiohttp import web
 from arbiter_protocol import events, limits
 from arbiter_protocol.errors import ArbiterError
 from arbiter_protocol.methods.conversations import Attach
-from arbiter_protocol.methods.outcomes import AwaitOutcome, TurnOutcome
 from arbiter_protocol.methods.turns import Send
 from arbiter_protocol.tasks import Tasks
 from arbiter_protocol.types import Entry
 from arbiterd.http.table import Exchange
+from arbiterd.store.outcomes import Outcome
 
 _KEEP_ALIVE_SECONDS = 15
 _HEADERS = {"Content-Type": "text/event-stream", "Cache-Control": "no-store", "X-Accel-Buffering": "no"}
@@ -80,7 +80,7 @@ class _Translator:
             case events.TurnFinished(turn_id=self._turn_id):
                 self._ended = True
 
-    def end(self, outcome: TurnOutcome, agent: str) -> Iterator[bytes]:
+    def end(self, outcome: Outcome, agent: str) -> Iterator[bytes]:
         if self._stream is None:  # A repeated key, whose turn is over.
             yield self._start(agent)
             yield from self.frames(events.Delta(outcome.reply))
@@ -143,8 +143,8 @@ async def relay(exchange: Exchange, send: Send, agent: str) -> web.StreamRespons
         await tasks.close()
 
 
-async def _outcome(exchange: Exchange, conversation_id: int, turn_id: int) -> TurnOutcome:
+async def _outcome(exchange: Exchange, conversation_id: int, turn_id: int) -> Outcome:
     try:
-        return await exchange.call(AwaitOutcome(conversation_id, turn_id))
+        return await exchange.daemon.outcome(exchange.caller, conversation_id, turn_id)
     except ArbiterError as error:
-        return TurnOutcome("interrupted", error.message)
+        return Outcome("interrupted", error.message)

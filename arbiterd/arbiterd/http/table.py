@@ -49,6 +49,7 @@ class Route:
     status: int = 200
     defaults: Mapping[str, object] = field(default_factory=dict)
     spellings: Mapping[tuple[str, str], str] = field(default_factory=dict)  # Of a query's values.
+    only_as: Mapping[str, tuple[object, ...]] = field(default_factory=dict)  # Features that can only be off.
     bare_list: str | None = None  # The field that a body which is a list stands for.
 
     @property

@@ -1,27 +1,33 @@
 """Changes the memory graph and searches it, so that a search sees every change made before it."""
 
+import asyncio
 from collections.abc import Callable
 from typing import Concatenate, ParamSpec, TypeVar
 
 from arbiter_protocol.methods.memory import MemoryPage, SearchMemory
 from arbiter_protocol.tasks import Tasks
+from arbiterd.conversations.flusher import Flusher
 from arbiterd.store.connection import Db
-from arbiterd.store.memory import entries, index
+from arbiterd.store.memory import entries, index, scrubbing
 from arbiterd.store.store import Store
 
 P = ParamSpec("P")
 T = TypeVar("T")
 
+_ERASE_SECONDS = 0.25
+
 
 class Memory:
-    def __init__(self, store: Store) -> None:
+    def __init__(self, store: Store, flusher: Flusher) -> None:
         self._store = store
+        self._flusher = flusher
+        self._tidying = asyncio.Lock()
         self._tasks = Tasks()
 
     async def start(self) -> None:
-        """Index, in the background, the entries that another program wrote."""
-        for tenant_id in await self._store.read(index.behind):
-            self._tasks.spawn("memory index", self._catch_up(tenant_id))
+        """Take up, in the background, what another program wrote and what the last daemon left."""
+        if await self._store.read(lambda db: index.behind(db) or scrubbing.due(db)):
+            self._tasks.spawn("memory index", self._tidy())
 
     async def close(self) -> None:
         await self._tasks.close()
@@ -36,14 +42,28 @@ class Memory:
 
         return await self._store.write(indexed)
 
+    async def erase(self) -> None:
+        """After a deletion: clear its text from the indexes and the log. A large file takes longer than this waits."""
+        await asyncio.wait([self._tasks.spawn("memory erase", self._tidy())], timeout=_ERASE_SECONDS)
+
     async def search(self, tenant_id: int, query: SearchMemory) -> MemoryPage:
         def if_indexed(db: Db) -> MemoryPage | None:
             return None if query.q and index.behind(db, tenant_id) else entries.search(db, tenant_id, query)
 
         while (found := await self._store.scan(if_indexed)) is None:
-            await self._catch_up(tenant_id)
+            while await self._store.write(index.index_some, tenant_id):
+                pass
         return found
 
-    async def _catch_up(self, tenant_id: int) -> None:
-        while await self._store.write(index.index_some, tenant_id):
-            pass
+    async def _tidy(self) -> None:
+        async with self._tidying:
+            while await self._store.writer.submit(_tidy_some, insist=True):
+                pass
+        await asyncio.wait([self._flusher.erase()])
+
+
+def _tidy_some(db: Db) -> bool:
+    for tenant_id in index.behind(db):
+        index.index_some(db, tenant_id)
+        return True
+    return scrubbing.scrub_some(db)

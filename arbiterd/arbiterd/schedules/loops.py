@@ -10,13 +10,17 @@ from arbiter_protocol.methods.turns import Send
 from arbiter_protocol.tasks import Tasks
 from arbiterd.callers import Caller
 from arbiterd.conversations.topics import Topics
-from arbiterd.schedules.unattended import Call, patiently, run_turn
+from arbiterd.schedules.unattended import Host, patiently, run_turn
 from arbiterd.settings.config import Config
 from arbiterd.store import loops
 
 _DONE = "LOOP_DONE"
 _SAYS_DONE = re.compile(rf"(?:^|\n|[.!] )[\s*_`#>]*{_DONE}\W*\Z")
 _STOPPED = "The daemon stopped."
+_UNPRICED = (
+    "What its model costs is unknown, so its spending limit cannot be kept. "
+    "Give the model input_price and output_price in config.toml."
+)
 
 
 def _prompt(loop_prompt: str, number: int) -> str:
@@ -27,10 +31,10 @@ def _prompt(loop_prompt: str, number: int) -> str:
 
 
 class Looper:
-    def __init__(self, config: Config, topics: Topics, call: Call) -> None:
+    def __init__(self, config: Config, topics: Topics, host: Host) -> None:
         self._config = config
         self._topics = topics
-        self._call = call
+        self._host = host
         self._drivers: dict[int, tuple[Caller, asyncio.Task[None]]] = {}
         self._tasks = Tasks()
 
@@ -86,12 +90,23 @@ class Looper:
         begun = await patiently(lambda: change("loops", loops.begin_round, tenant_id, conversation_id, again))
         if begun is None:
             return False
-        loop, budget = begun.loop, min(begun.budget, self._config.settings.tools.max_cost or begun.budget)
+        loop = begun.loop
         text, key = _prompt(loop.prompt, loop.rounds), f"loop-round-{loop.rounds}"
-        outcome = await run_turn(
-            self._call, caller, Send(conversation_id, text, loop.agent, key, max_cost=budget)
-        )
-        if outcome.error or _SAYS_DONE.search(outcome.reply.rstrip()[-100:]):
-            state, reason = ("suspended", outcome.error) if outcome.error else ("done", "")
-            await patiently(lambda: change("loops", loops.move, tenant_id, conversation_id, state, reason))
+        send = Send(conversation_id, text, loop.agent, key, max_cost=await self._budget(caller, begun))
+        outcome = await run_turn(self._host, caller, send)
+        if not outcome.error and _SAYS_DONE.search(outcome.reply.rstrip()[-100:]):
+            state, reason = "done", ""
+        elif outcome.error or (outcome.unpriced and begun.cost_given):
+            state, reason = "suspended", outcome.error or _UNPRICED
+        else:
+            return True
+        await patiently(lambda: change("loops", loops.move, tenant_id, conversation_id, state, reason))
         return True
+
+    async def _budget(self, caller: Caller, begun: loops.Round) -> float | None:
+        """A turn that cannot keep its limit pauses. For a model with no price, only a limit that was asked for may."""
+        loop = begun.loop
+        binding = begun.cost_given or loop.cost
+        if not binding and await self._host.lacks_prices(caller, loop.conversation_id, loop.agent):
+            return None
+        return min(begun.budget, self._config.settings.tools.max_cost or begun.budget)

@@ -4,15 +4,15 @@ Intervals count elapsed time. Times of day follow the clock: one that a change t
 gap ends, and one that happens twice fires the first time.
 """
 
-import os
 import re
 from dataclasses import dataclass
-from datetime import UTC, date, datetime, time, timedelta, tzinfo
+from datetime import UTC, date, datetime, time, timedelta
 
 import msgspec
 from msgspec import Struct
 
 from arbiter_protocol.errors import ArbiterError, invalid
+from arbiterd.schedules.zones import zone
 
 _DAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
 _SECONDS = {"second": 1, "minute": 60, "hour": 3600, "day": 86400, "week": 604800}
@@ -113,32 +113,6 @@ def next_time(recur_json: str, now: int, due: int) -> int | None:
         return recurrence.after(now, due) if known else None
     except (msgspec.DecodeError, ArbiterError):
         return None
-
-
-def zone(name: str | None) -> tzinfo:
-    """The named zone, or this machine's as it is now."""
-    from zoneinfo import ZoneInfo
-
-    if name is not None:
-        if not is_zone(name):
-            raise invalid(f"`{name}` is not a time zone. Write it like `Europe/Berlin`.")
-        return ZoneInfo(name)
-    setting = os.environ.get("TZ", "/etc/localtime").removeprefix(":")
-    if is_zone(setting):
-        return ZoneInfo(setting)
-    if os.path.isfile(setting):
-        with open(setting, "rb") as file:
-            return ZoneInfo.from_file(file)
-    return datetime.now().astimezone().tzinfo or UTC
-
-
-def is_zone(name: str) -> bool:
-    from zoneinfo import ZoneInfo
-
-    try:
-        return bool(re.fullmatch(r"[\w+/-]+", name) and ZoneInfo(name))
-    except (KeyError, ValueError, OSError):
-        return False
 
 
 def _recurrence(text: str) -> Recurrence | None:

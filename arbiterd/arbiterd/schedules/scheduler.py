@@ -7,15 +7,15 @@ import time
 from collections.abc import Callable
 from typing import Concatenate, ParamSpec, TypeVar
 
-from arbiter_protocol.methods.outcomes import TurnOutcome
 from arbiter_protocol.methods.turns import Send
 from arbiter_protocol.tasks import Tasks
 from arbiter_protocol.types import Conversation
 from arbiterd.callers import Caller
 from arbiterd.conversations.topics import Topics
-from arbiterd.schedules.unattended import REFUSED, Call, patiently, run_turn
+from arbiterd.schedules.unattended import REFUSED, Host, patiently, run_turn
 from arbiterd.store import schedules
 from arbiterd.store.connection import Db
+from arbiterd.store.outcomes import Outcome
 from arbiterd.store.schedules import Firing
 
 P = ParamSpec("P")
@@ -33,10 +33,10 @@ def next_time(recur_json: str, now: int, due: int) -> int | None:
 
 
 class Scheduler:
-    def __init__(self, topics: Topics, call: Call, announce: Callable[[int, Conversation], object]) -> None:
+    def __init__(self, topics: Topics, host: Host, announce: Callable[[int, Conversation], object]) -> None:
         self._topics = topics
         self._store = topics.store
-        self._call = call
+        self._host = host
         self._announce = announce
         self._changed = asyncio.Event()
         self._last_late = -math.inf
@@ -71,9 +71,9 @@ class Scheduler:
         due, tenant_id, schedule_id = found or (math.inf, 0, 0)
         if due > now:
             return min(due, now + gap) if gap > 0 else due
-        if due < now - _LATE_SECONDS:
-            self._last_late = time.monotonic()
         if firing := await self.change(schedules.begin_run, tenant_id, schedule_id, next_time):
+            if due < now - _LATE_SECONDS:
+                self._last_late = time.monotonic()
             if firing.made:
                 self._announce(tenant_id, firing.made)
             self._tasks.spawn(f"schedule {schedule_id}", self._run(firing))
@@ -87,10 +87,10 @@ class Scheduler:
 
     async def _run(self, firing: Firing) -> None:
         schedule = firing.schedule
-        outcome = TurnOutcome("interrupted", "The program stopped during this run.")
+        outcome = Outcome("interrupted", "The program stopped during this run.")
         if firing.key:
             caller = Caller(firing.tenant_id, f"schedule {schedule.id}", unattended=True)
             send = Send(schedule.conversation_id, schedule.message, schedule.agent_id, firing.key)
-            outcome = await run_turn(self._call, caller, send)
+            outcome = await run_turn(self._host, caller, send)
         refused = outcome.state == REFUSED
         await patiently(lambda: self.change(schedules.end_run, firing.tenant_id, firing, outcome, refused))

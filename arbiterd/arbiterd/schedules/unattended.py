@@ -6,9 +6,9 @@ from typing import Protocol, TypeVar
 
 from arbiter_protocol.errors import ArbiterError, Code
 from arbiter_protocol.method import Method
-from arbiter_protocol.methods.outcomes import AwaitOutcome, TurnOutcome
 from arbiter_protocol.methods.turns import Send
 from arbiterd.callers import Caller
+from arbiterd.store.outcomes import Outcome
 
 T = TypeVar("T")
 
@@ -16,8 +16,14 @@ REFUSED = "refused"
 _RETRY_SECONDS = 2
 
 
-class Call(Protocol):
-    def __call__(self, caller: Caller, params: Method[T], /) -> Awaitable[T]: ...
+class Host(Protocol):
+    """The daemon, as unattended work sees it."""
+
+    async def call(self, caller: Caller, params: Method[T]) -> T: ...
+
+    async def outcome(self, caller: Caller, conversation_id: int, turn_id: int) -> Outcome: ...
+
+    async def lacks_prices(self, caller: Caller, conversation_id: int, agent: str) -> bool: ...
 
 
 async def patiently(attempt: Callable[[], Awaitable[T]]) -> T:
@@ -31,10 +37,10 @@ async def patiently(attempt: Callable[[], Awaitable[T]]) -> T:
         await asyncio.sleep(_RETRY_SECONDS)
 
 
-async def run_turn(call: Call, caller: Caller, send: Send) -> TurnOutcome:
+async def run_turn(host: Host, caller: Caller, send: Send) -> Outcome:
     """`send` has a key, so this also takes up a turn that an earlier daemon sent."""
     try:
-        turn_id = (await patiently(lambda: call(caller, send))).turn_id
-        return await patiently(lambda: call(caller, AwaitOutcome(send.conversation_id, turn_id)))
+        turn_id = (await patiently(lambda: host.call(caller, send))).turn_id
+        return await patiently(lambda: host.outcome(caller, send.conversation_id, turn_id))
     except ArbiterError as error:
-        return TurnOutcome(REFUSED, error.message)
+        return Outcome(REFUSED, error.message)

@@ -18,11 +18,13 @@ _FROM = "FROM loops l CROSS JOIN threads t USING (conversation_id)"
 _SELECT = f"""SELECT conversation_id, agent, prompt, l.state, reason, rounds, max_rounds, cost, max_cost,
     t.state = 'approval' {_FROM} WHERE l.tenant_id = ?"""
 _LIVE = ("running", "suspended")
+_USUAL_COST = 5.0
 
 
 class Round(Struct):
     loop: Loop
     budget: float  # US dollars left.
+    cost_given: bool  # Whether its owner set the limit on spending.
 
 
 def _loop(row: Any) -> Loop:
@@ -59,7 +61,8 @@ def create(db: Db, tenant_id: int, conversation_id: int, new: StartLoop) -> Loop
         prompt=new.prompt,
         state="running",
         max_rounds=new.max_rounds,
-        max_cost=new.max_cost,
+        max_cost=new.max_cost or _USUAL_COST,
+        cost_given=new.max_cost is not None,
     )
     return get(db, tenant_id, conversation_id)
 
@@ -92,10 +95,11 @@ def begin_round(db: Db, tenant_id: int, conversation_id: int, again: bool) -> Ro
     if loop.state != "running":
         return None
     rounds, budget = _left(db, loop)
+    [(cost_given,)] = db.execute("SELECT cost_given FROM loops WHERE conversation_id = ?", (conversation_id,))
     if budget <= 0:
         move(db, tenant_id, conversation_id, "suspended", f"It reached its limit of ${loop.max_cost:g}.")
     elif again and loop.rounds:
-        return Round(loop, budget)
+        return Round(loop, budget, bool(cost_given))
     elif rounds <= 0:
         move(
             db, tenant_id, conversation_id, "suspended", f"It reached its limit of {loop.max_rounds} rounds."
@@ -103,7 +107,7 @@ def begin_round(db: Db, tenant_id: int, conversation_id: int, again: bool) -> Ro
     else:
         loop.rounds += 1
         rows.update(db, "loops", conversation_id, rounds=loop.rounds)
-        return Round(loop, budget)
+        return Round(loop, budget, bool(cost_given))
     return None
 
 

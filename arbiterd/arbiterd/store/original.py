@@ -97,6 +97,12 @@ def messages(db: Db, conversation_id: int) -> Iterator[dict[str, Any]]:
         yield dict(zip(names, row, strict=True), content=(row[2] or b"").decode(errors="replace"))
 
 
+def folder_times(db: Db, tenant_id: int) -> dict[int, tuple[int, int]]:
+    """When each was created and updated, which its HTTP API tells."""
+    query = "SELECT id, created_at, updated_at FROM conversation_folders WHERE tenant_id = ?"
+    return {row[0]: row[1:] for row in db.execute(query, (tenant_id,))}
+
+
 def legacy_ids(db: Db, tenant_id: int) -> dict[str, int]:
     query = "SELECT legacy_id, id FROM conversations WHERE tenant_id = ? AND legacy_id != ''"
     return dict(db.execute(query, (tenant_id,)))

@@ -7,10 +7,10 @@ from msgspec import Struct
 
 from arbiter_protocol.errors import ArbiterError, Code
 from arbiter_protocol.methods import schedules as m
-from arbiter_protocol.methods.outcomes import TurnOutcome
 from arbiter_protocol.types import INDEX, Conversation
 from arbiterd.store import conversations, rows
 from arbiterd.store.connection import Db
+from arbiterd.store.outcomes import Outcome
 
 NextTime = Callable[[str, int, int], int | None]  # From `recur_json`, now, and the time that was due.
 
@@ -133,7 +133,7 @@ def begin_run(db: Db, tenant_id: int, schedule_id: int, next_time: NextTime) -> 
     return Firing(tenant_id, run_id, f"{_KEY}{run_id}", get(db, tenant_id, schedule_id), made)
 
 
-def end_run(db: Db, tenant_id: int, firing: Firing, outcome: TurnOutcome, refused: bool) -> None:
+def end_run(db: Db, tenant_id: int, firing: Firing, outcome: Outcome, refused: bool) -> None:
     """A recurring schedule whose turn was `refused` is paused, since its next one would be too."""
     failed = outcome.state != "complete"
     rows.update(

@@ -32,7 +32,8 @@ class Loop(Struct):
 class StartLoop(Method[Loop]):
     """Send `prompt` in a new conversation, round after round, until the agent says that it is done.
 
-    At `max_rounds`, or at `max_cost` US dollars, the loop is suspended.
+    At `max_rounds`, or at `max_cost` US dollars, the loop is suspended. Without `max_cost` that is $5, and
+    a model with no known price is held to the rounds alone.
     """
 
     prompt: Task
@@ -40,7 +41,7 @@ class StartLoop(Method[Loop]):
     cwd: Path | None = None
     model: Name | None = None
     max_rounds: Annotated[int, Meta(ge=1, le=100_000)] = 20
-    max_cost: Annotated[float, Meta(gt=0, le=1e6)] = 5.0
+    max_cost: Annotated[float, Meta(gt=0, le=1e6)] | None = None
 
 
 class Loops(Struct):

@@ -7,6 +7,7 @@ from arbiter_protocol.methods import conversations as m
 from arbiter_protocol.methods import folders
 from arbiter_protocol.types import Conversation, Folder
 from arbiterd.http.table import Deleted, Exchange, direct, route
+from arbiterd.store import original
 
 
 class ApiConversation(Struct):
@@ -36,10 +37,21 @@ class ApiConversations(Struct):
     cursor: str | None
 
 
+class ApiFolder(Struct):
+    """A named group of conversations."""
+
+    id: int
+    tenant_id: int
+    name: str
+    position: int
+    created_at: int
+    updated_at: int
+
+
 class ApiFolders(Struct):
     """In order of position, then name."""
 
-    folders: list[Folder]
+    folders: list[ApiFolder]
     count: int
 
 
@@ -104,13 +116,31 @@ async def restore(exchange: Exchange, params: m.Restore) -> ApiConversation:
     return _shaped(exchange, await listed(exchange, params.conversation_id))
 
 
+async def _dated(exchange: Exchange, found: list[Folder]) -> list[ApiFolder]:
+    tenant_id = exchange.caller.tenant_id
+    times = await exchange.daemon.store.read(original.folder_times, tenant_id)
+    return [
+        ApiFolder(each.id, tenant_id, each.name, each.position, *times.get(each.id, (0, 0))) for each in found
+    ]
+
+
 @route("GET /v1/conversation-folders")
 async def list_folders(exchange: Exchange, params: folders.ListFolders) -> ApiFolders:
     """Every folder."""
-    found = (await exchange.call(params)).folders
+    found = await _dated(exchange, (await exchange.call(params)).folders)
     return ApiFolders(found, len(found))
 
 
-direct("POST /v1/conversation-folders", folders.CreateFolder, "name", status=201)
-direct("PATCH /v1/conversation-folders/{folder_id}", folders.UpdateFolder, "name position")
+@route("POST /v1/conversation-folders", "name", status=201)
+async def create_folder(exchange: Exchange, params: folders.CreateFolder) -> ApiFolder:
+    """Add a folder, after the others."""
+    return (await _dated(exchange, [await exchange.call(params)]))[0]
+
+
+@route("PATCH /v1/conversation-folders/{folder_id}", "name position")
+async def update_folder(exchange: Exchange, params: folders.UpdateFolder) -> ApiFolder:
+    """Change the fields given."""
+    return (await _dated(exchange, [await exchange.call(params)]))[0]
+
+
 direct("DELETE /v1/conversation-folders/{folder_id}", folders.DeleteFolder)

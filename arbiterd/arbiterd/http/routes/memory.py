@@ -10,6 +10,8 @@ from arbiterd.http.table import Exchange, direct, route
 _ENTRY = "/v1/memory/entries/{entry_id}"
 _FIELDS = "type title content source tags"
 _FILTERS = "q type tag since before_updated_at as_of conversation_id graduated limit"
+_OFF = ("false", "0", "off")  # Neither age nor a question's kind counts in a rank.
+_NO_ARTIFACT = {"artifact_id": (None,)}
 
 
 class Invalidated(Struct):
@@ -20,9 +22,13 @@ class Invalidated(Struct):
 
 
 direct(
-    "POST /v1/memory/entries", m.AddMemory, f"{_FIELDS} conversation_id created_at supersedes_ids", status=201
+    "POST /v1/memory/entries",
+    m.AddMemory,
+    f"{_FIELDS} conversation_id created_at supersedes_ids",
+    status=201,
+    only_as=_NO_ARTIFACT,
 )
-direct("GET /v1/memory/entries", m.SearchMemory, _FILTERS)
+direct("GET /v1/memory/entries", m.SearchMemory, _FILTERS, only_as={"decay": _OFF, "intent": _OFF})
 direct(f"PATCH {_ENTRY}", m.UpdateMemory, _FIELDS)
 direct(f"DELETE {_ENTRY}", m.DeleteMemory)
 direct("POST /v1/memory/relations", m.Link, "source_id target_id relation", status=201)

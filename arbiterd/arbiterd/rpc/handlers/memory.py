@@ -32,6 +32,7 @@ async def invalidate(daemon: Daemon, caller: Caller, params: m.InvalidateMemory)
 @handles(m.DeleteMemory)
 async def delete(daemon: Daemon, caller: Caller, params: m.DeleteMemory) -> Empty:
     await daemon.memory.change(entries.delete, caller.tenant_id, params.entry_id)
+    await daemon.memory.erase()
     return Empty()
 
 
@@ -89,4 +90,6 @@ async def write_pad(daemon: Daemon, caller: Caller, params: WritePad) -> Empty:
 
 @handles(ClearPad)
 async def clear_pad(daemon: Daemon, caller: Caller, params: ClearPad) -> Pad:
-    return await daemon.store.write(scratchpads.clear, caller.tenant_id, params)
+    left = await daemon.store.write(scratchpads.clear, caller.tenant_id, params)
+    await daemon.memory.erase()
+    return left

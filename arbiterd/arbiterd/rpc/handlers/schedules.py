@@ -32,12 +32,12 @@ def _note(daemon: Daemon, model_id: str | None) -> str:
 
 def _plan(caller: Caller, params: m.CreateSchedule | m.PreviewSchedule) -> "Plan":
     """Call it on a thread: it reads zone files, and may search decades for a cron expression's first time."""
-    from arbiterd.schedules import phrases
+    from arbiterd.schedules import phrases, zones
 
-    own = (caller.environment or {}).get("TZ", "").removeprefix(":")
-    return phrases.plan(
-        params.schedule, int(time.time()), params.timezone or (own if phrases.is_zone(own) else None)
-    )
+    if params.timezone:
+        zones.require_name(params.timezone)
+    timezone = params.timezone or zones.of_variable((caller.environment or {}).get("TZ"))
+    return phrases.plan(params.schedule, int(time.time()), timezone)
 
 
 @handles(m.PreviewSchedule)
@@ -78,6 +78,7 @@ async def update(daemon: Daemon, caller: Caller, params: m.UpdateSchedule) -> m.
 @handles(m.DeleteSchedule)
 async def delete(daemon: Daemon, caller: Caller, params: m.DeleteSchedule) -> Empty:
     await daemon.scheduler.change(schedules.delete, caller.tenant_id, params.schedule_id)
+    await daemon.memory.erase()
     return Empty()
 
 

@@ -10,7 +10,7 @@ from arbiter_protocol.errors import ArbiterError, Code, invalid
 from arbiter_protocol.methods.memory import AddMemory, MemoryEntry, MemoryPage, SearchMemory, UpdateMemory
 from arbiterd.store import conversations, rows
 from arbiterd.store.connection import Db
-from arbiterd.store.memory import index, matches, ranking
+from arbiterd.store.memory import index, matches, ranking, scrubbing
 
 _SELECT = """SELECT id, tenant_id, type, title, content, source, tags, created_at, updated_at,
     coalesce(valid_from, created_at), valid_to, nullif(conversation_id, 0), artifact_id FROM memory_entries"""
@@ -77,6 +77,7 @@ def invalidate(db: Db, tenant_id: int, entry_id: int, when: int | None) -> Memor
 
 def delete(db: Db, tenant_id: int, entry_id: int) -> None:
     db.execute("DELETE FROM memory_entries WHERE id = ?", (get(db, tenant_id, entry_id).id,))
+    scrubbing.ask(db)
 
 
 def search(db: Db, tenant_id: int, query: SearchMemory) -> MemoryPage:

@@ -13,6 +13,7 @@ from collections.abc import Iterable
 import msgspec
 
 from arbiterd.store.connection import Db
+from arbiterd.store.memory import scrubbing
 from arbiterd.store.memory.stems import stems
 
 WEIGHTS = (10, 4, 8, 2)  # Of a word in the title, content, tags and source.
@@ -68,6 +69,8 @@ def index_some(db: Db, tenant_id: int) -> bool:
             fresh.append(row)
             if (length := length + row[-1]) > _BATCH_STEMS:
                 break
+        else:
+            scrubbing.ask(db)
     db.executemany(
         """INSERT INTO memory_index (rowid, title, content, tags, source, marks, type, conversation_id, length)
            VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)""",

@@ -62,6 +62,7 @@ CREATE TABLE loops (
     rounds INTEGER NOT NULL DEFAULT 0,          -- begun so far
     max_rounds INTEGER NOT NULL,
     max_cost REAL NOT NULL,
+    cost_given INTEGER NOT NULL,                -- 0: max_cost is the default
     rounds_before INTEGER NOT NULL DEFAULT 0,   -- the limits count from these two
     cost_before REAL NOT NULL DEFAULT 0,
     prompt TEXT NOT NULL
