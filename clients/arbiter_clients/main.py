@@ -1,6 +1,7 @@
 """`arbiter`: reads the command line, and imports only the client that it asks for."""
 
 import argparse
+import gc
 import sys
 
 from arbiter_clients import cli
@@ -89,6 +90,7 @@ def parser() -> argparse.ArgumentParser:
 
 def _attach(arguments: argparse.Namespace, target: Target) -> int:
     target.log_in()
+    gc.disable()  # Until the first frame. Importing makes many objects and no garbage.
     from arbiter_clients.tui.main import run
 
     return run(target, arguments.conversation, arguments.view)

@@ -24,6 +24,7 @@ _PASTE_START, _PASTE_END = b"\x1b[200~", b"\x1b[201~"
 # With extended keys on, tmux spells a pasted line feed as the key Ctrl-j.
 _LINE_END = re.compile(r"\r?(?:\n|\x1b\[106;5u|\x1b\[27;5;106~)|\r")
 _TYPED_BYTES = 65536
+_PASTE_PAUSE_SECONDS = 0.002  # A terminal hands a paste over 4 KiB at a time; this long a gap ends the burst.
 _ESCAPE_SECONDS = 0.05  # How long a lone Esc waits to become the start of a longer key.
 
 
@@ -59,6 +60,10 @@ class Pastes:
     def __init__(self) -> None:
         self.whole: deque[Paste] = deque()
         self._open: bytearray | None = None
+
+    @property
+    def is_open(self) -> bool:
+        return self._open is not None
 
     def sift(self, data: bytes) -> bytes:
         """The input with an end mark alone in the place of each finished paste."""
@@ -102,7 +107,12 @@ class _Screen(Screen):
             self.write(set_modify_other_keys(level))
 
     def get_available_raw_input(self) -> list[int]:
-        return list(self.pastes.sift(bytes(code & 0xFF for code in super().get_available_raw_input())))
+        keys = self.pastes.sift(bytes(code & 0xFF for code in super().get_available_raw_input()))
+        while self.pastes.is_open and select.select([sys.stdin], [], [], _PASTE_PAUSE_SECONDS)[0]:
+            if not (more := os.read(sys.stdin.fileno(), _TYPED_BYTES)):
+                break
+            keys += self.pastes.sift(more)
+        return list(keys)
 
 
 def _typed_ahead() -> str:

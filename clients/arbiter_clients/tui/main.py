@@ -55,6 +55,7 @@ async def _run(target: Target, conversation_id: int | None, view: str) -> list[s
             with terminal.taken(app.router.feed):
                 app.start()
                 gc.freeze()  # Or a full collection walks every imported module, in the middle of some frame.
+                gc.enable()
                 await app.done.wait()
         finally:
             unsaved = await app.close()
