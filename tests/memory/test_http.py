@@ -139,6 +139,16 @@ async def test_the_original_s_shapes_and_switches_that_are_off_are_kept(api):
     assert "decay" in (await api("GET /v1/memory/entries?q=tea&decay=true", status=400))["error"]
 
 
+async def test_null_in_a_body_and_nothing_in_a_query_mean_the_default(api):
+    made = await api(
+        "POST /v1/memory/entries", {"type": "user", "title": "Tea", "content": None, "tags": None}
+    )
+    assert (await api("GET /v1/memory/entries?q=&tag=&limit="))["entries"] == [made]
+    await api("POST /v1/conversation-folders", {"name": "Work"})
+    assert (await api("POST /v1/conversations", {"folder_id": 1}))["folder_id"] == 1
+    assert (await api("PATCH /v1/conversations/1", {"folder_id": None}))["folder_id"] is None
+
+
 def test_a_port_in_use_is_named(home):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         home.configure(tables=f'[http]\nlisten = "127.0.0.1:{taken.getsockname()[1]}"')

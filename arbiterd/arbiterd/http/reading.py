@@ -5,7 +5,8 @@ from functools import cache
 from typing import Any, get_args, get_origin, get_type_hints
 
 from aiohttp import web
-from msgspec import Struct
+from msgspec import UNSET, Struct
+from msgspec.structs import fields
 
 from arbiter_protocol import framing, limits
 from arbiter_protocol.checking import convert
@@ -34,6 +35,9 @@ async def read_params(route: Route, request: web.Request) -> Struct:
         given[name] = int(text) if _type(route, name) is int else whole(text)
     try:
         named = {route.fields[name]: value for name, value in given.items()}
+        for name in _defaulted(route.params):
+            if named.get(name, 0) is None:
+                del named[name]
         return convert(route.params, {**route.defaults, **named}, strict=route.has_body)
     except ArbiterError as error:
         message = error.message
@@ -73,6 +77,8 @@ def _query(route: Route, request: web.Request) -> dict[str, Any]:
     given: dict[str, Any] = {}
     for name in dict.fromkeys(request.query):
         values = [whole(route.spellings.get((name, text), text)) for text in request.query.getall(name)]
+        if name in route.fields and not any(values):
+            continue  # As a form sends a box that was left empty.
         if name in route.fields and _type(route, name) is list:
             given[name] = [each.strip() for text in values for each in text.split(",") if each.strip()]
         elif len(values) > 1:
@@ -86,6 +92,12 @@ def _type(route: Route, name: str) -> object:
     """`int`, `str`, `list` and so on, whether or not it may be null."""
     hint = _hints(route.params)[route.fields[name]]
     return list if get_origin(hint) is list else next(iter(get_args(hint)), hint)
+
+
+@cache
+def _defaulted(params: type[Struct]) -> list[str]:
+    """The fields for which null means the default, as on the socket."""
+    return [each.name for each in fields(params) if not each.required and each.default is not UNSET]
 
 
 _hints = cache(get_type_hints)
