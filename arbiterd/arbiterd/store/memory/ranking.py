@@ -24,6 +24,7 @@ _PLAIN_WEIGHT = index.WEIGHTS[1]
 _SAMPLED = 4000  # Shared among the terms: their newest, which tell how common they are.
 _MARKED = 10_000  # Shared among the terms: their weightiest.
 _LISTED = 100_000  # In whole lists, rarest term first.
+_TERM_COST = 4000  # Taken off that for each term, which makes every other step dearer.
 _ENTERED = (
     20_000  # The first of those, which bring entries in. Later ones only add to the entries that are in.
 )
@@ -45,7 +46,7 @@ def best(db: Db, tenant_id: int, query: SearchMemory) -> list[int]:
     if not rarity:
         return []
 
-    rough = _Rough(matches)
+    rough = _Rough(matches, len(rarity))
     phrase = _phrase(query.q, wanted) if len(samples) == len(wanted) else ()
     # Where looking for it is too slow, the phrase still counts in the candidates that hold it.
     steps = sum(counts.get((stem,), entries / 4) for stem in phrase)
@@ -58,7 +59,7 @@ def best(db: Db, tenant_id: int, query: SearchMemory) -> list[int]:
         whole = len(rarity) > 1 and depth <= counts[term] < min(rough.room, entries / 2)
         rough.add(rough.listed(_quoted(term)) if whole else samples[term], idf)
     for term, idf in rarity.items():
-        rough.add_weights(term, idf, len(rarity))
+        rough.add_weights(term, idf)
 
     most = max(_CANDIDATES, query.limit + 1)
     candidates = set(rough.best(most))
@@ -72,11 +73,12 @@ def best(db: Db, tenant_id: int, query: SearchMemory) -> list[int]:
 class _Rough:
     """Scores from lists of matches alone."""
 
-    def __init__(self, matches: Matches) -> None:
+    def __init__(self, matches: Matches, term_count: int) -> None:
         self._matches = matches
         self._scores: dict[int, float] = {}
         self._entered = 0
-        self.room = _LISTED // matches.cost
+        self._shares = term_count
+        self.room = (_LISTED - _TERM_COST * term_count) // matches.cost
 
     def listed(self, expression: str) -> list[int]:
         matches = self._matches
@@ -96,11 +98,13 @@ class _Rough:
                 scores[each] = scores.get(each, 0) + gain
         self._entered += len(found)
 
-    def add_weights(self, term: Term, idf: float, shares: int) -> None:
+    def add_weights(self, term: Term, idf: float) -> None:
         """Raise the entries in which a term weighs most."""
         scores, matches, plain = self._scores, self._matches, idf * _gain(_PLAIN_WEIGHT)
-        room = _MARKED // matches.cost // max(shares, 4)
-        step = min(shares, 6) if matches.cost > 1 else 1  # Each list pays for the filter, so ask for fewer.
+        room = _MARKED // matches.cost // max(self._shares, 4)
+        step = (
+            min(self._shares, 6) if matches.cost > 1 else 1
+        )  # Each list pays for the filter, so ask for fewer.
         for end in range(len(index.LEVELS), 0, -step):
             if room <= 0:
                 break
