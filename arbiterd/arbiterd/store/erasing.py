@@ -2,13 +2,12 @@
 
 import os
 
-from arbiterd.store import conversations, meta
+from arbiterd.store import conversations, merging
 from arbiterd.store.connection import Db
 from arbiterd.store.conversations import Shelf
 
 _BATCH_ENTRIES = 300
-_MERGE_PAGES = 64
-_DUE, _MERGING = 1, 2
+_INDEX = "entries_fts"
 _ON_SHELF = "SELECT conversation_id FROM threads WHERE tenant_id IN (SELECT id FROM tenants) AND shelf"
 
 
@@ -31,7 +30,7 @@ def note_copy(db: Db, path: str, conversation_id: int | None = None) -> None:
 
 
 def is_due(db: Db) -> bool:
-    return bool(meta.get(db, "scrub_due") or db.execute(f"{_ON_SHELF} >= 2 LIMIT 1").fetchone())
+    return bool(merging.is_due(db, _INDEX) or db.execute(f"{_ON_SHELF} >= 2 LIMIT 1").fetchone())
 
 
 def abandon_builds(db: Db) -> None:
@@ -43,19 +42,9 @@ def erase_some(db: Db) -> bool:
     """Returns whether more remains."""
     if row := db.execute(f"{_ON_SHELF} = 2 LIMIT 1").fetchone():
         _delete_some(db, row[0])
-        meta.put(db, "scrub_due", _DUE)
+        merging.ask(db, _INDEX)
         return True
-    if not (stage := meta.get(db, "scrub_due")):
-        return False
-    # A deleted word stays in the index until every segment is merged. A negative count starts such a merge.
-    before = db.total_changes
-    pages = -_MERGE_PAGES if stage == _DUE else _MERGE_PAGES
-    db.execute("INSERT INTO entries_fts (entries_fts, rank) VALUES ('merge', ?)", (pages,))
-    if db.total_changes - before < 2:
-        meta.clear(db, "scrub_due")
-        return False
-    meta.put(db, "scrub_due", _MERGING)
-    return True
+    return merging.merge_some(db, _INDEX)
 
 
 def _delete_some(db: Db, conversation_id: int) -> None:

@@ -114,7 +114,7 @@ CREATE TRIGGER entries_leave_index AFTER DELETE ON entries
 WHEN old.id <= (SELECT value FROM meta WHERE name = 'indexed_to') BEGIN
     INSERT INTO entries_fts (entries_fts, rowid, words)
     VALUES ('delete', old.id, coalesce(old.spaced, old.text));
-    INSERT OR IGNORE INTO meta VALUES ('scrub_due', 1);
+    INSERT OR IGNORE INTO meta VALUES ('scrub entries_fts', 1);
 END;
 
 -- A trigger rather than foreign keys, which the sqlite3 shell leaves off.
