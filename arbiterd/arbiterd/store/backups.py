@@ -4,11 +4,15 @@ import contextlib
 import itertools
 import os
 import sqlite3
+from collections.abc import Callable
 from pathlib import Path
 
 from arbiter_protocol.errors import ArbiterError, Code
 from arbiterd.store.connection import Db
 from arbiterd.store.migrate import APPLICATION_ID
+
+Progress = Callable[[int, int], object]  # Hears the bytes done and the total, on the database's thread.
+_STEP_PAGES = 8192
 
 
 def keep_original(db: Db, path: str) -> str:
@@ -19,10 +23,10 @@ def keep_original(db: Db, path: str) -> str:
     return backup
 
 
-def back_up(db: Db, path: Path) -> None:
+def back_up(db: Db, path: Path, progress: Progress) -> None:
     if path.exists() and not _replaceable(db, path):
         raise ArbiterError(Code.CONFLICT, f"{path} exists and is not a backup. Choose another name.")
-    _copy(db, path, path.with_name(f".{path.name[:100]}.{os.urandom(6).hex()}.partial"))
+    _copy(db, path, path.with_name(f".{path.name[:100]}.{os.urandom(6).hex()}.partial"), progress)
 
 
 def _replaceable(db: Db, path: Path) -> bool:
@@ -37,12 +41,17 @@ def _replaceable(db: Db, path: Path) -> bool:
     return not header or (header[18:20] == b"\1\1" and int.from_bytes(header[68:]) == APPLICATION_ID)
 
 
-def _copy(db: Db, path: Path, draft: Path) -> None:
+def _copy(db: Db, path: Path, draft: Path, progress: Progress = lambda done, total: None) -> None:
+    def stepped(status: int, left: int, pages: int) -> None:
+        progress((pages - left) * page, pages * page)
+
     try:
+        # This read fixes the state that is copied. Without it, each write meanwhile would restart the copy.
+        [(page, _)] = db.execute("SELECT *, (SELECT count(*) FROM sqlite_master) FROM pragma_page_size")
         os.close(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600))
         with contextlib.closing(sqlite3.connect(draft, isolation_level=None)) as copy:
             copy.execute("PRAGMA journal_mode = OFF")
-            db.backup(copy)
+            db.backup(copy, pages=_STEP_PAGES, progress=stepped)
             copy.execute("PRAGMA journal_mode = DELETE")  # One file, with no log beside it.
         _sync(draft)
         draft.replace(path)

@@ -84,7 +84,7 @@ class Export(Method[ExportPiece]):
 class Backup(Method[Empty]):
     """Write a consistent copy of the database to a path on the daemon's machine.
 
-    The only file that it replaces is an earlier backup.
+    The only file that it replaces is an earlier backup. Watchers hear `job` events, named `backup`.
     """
 
     path: Path

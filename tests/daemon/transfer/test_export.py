@@ -1,3 +1,4 @@
+import asyncio
 import contextlib
 import hashlib
 import json
@@ -11,7 +12,8 @@ from markdown_it import MarkdownIt
 from msgspec.structs import replace
 
 from arbiter_protocol.errors import ArbiterError
-from arbiter_protocol.methods.conversations import Purge, Search
+from arbiter_protocol.events import JobProgress
+from arbiter_protocol.methods.conversations import Create, Purge, Search
 from arbiter_protocol.methods.transfer import Backup, Export
 from arbiter_protocol.types import Attachment, ToolCall, Usage
 from arbiterd.records import Native, Record, record
@@ -23,6 +25,7 @@ from arbiterd.transfer.messages import Piece
 from arbiterd.transfer.reading import Reading
 from arbiterd.transfer.worker import Scan
 from arbiterd.transfer.writers import lossless, markdown, session
+from tests.support import seeding
 from tests.support.chat import Chat
 from tests.support.pasts import ROSTER, Read, bring, claude_chat, exported, listed, original_database
 from tests.support.pasts import session as session_json
@@ -221,3 +224,17 @@ async def test_deleting_tui_rows_in_the_shell_wipes_those_threads_alone(home, co
         for each in ("tenants", "memory_entries", "entries", "sources")
     ]
     assert counts == [1, 1, 1, 0]
+
+
+async def test_a_large_backup_reports_its_progress_and_ends_while_others_write(home, connect):
+    with seeding.database(home) as db:
+        seeding.thread(db, ["x" * 1_000_000] * 50)
+    home.start()
+    client, heard = await connect(), []
+    await client.watch(heard.append)
+    backup = asyncio.create_task(client.call(Backup(str(home.work / "backup.db"))))
+    while not backup.done():
+        await client.call(Create())
+    await backup
+    jobs = [each for each in heard if isinstance(each, JobProgress)]
+    assert len(jobs) == 3 and jobs[0].done < jobs[1].done < jobs[2].done == jobs[0].total

@@ -1,9 +1,11 @@
 """Import, export and backup. What does the work is loaded when it is first needed."""
 
+import asyncio
 import os
 from pathlib import Path
 
 from arbiter_protocol.errors import ArbiterError, Code, invalid
+from arbiter_protocol.events import JobProgress
 from arbiter_protocol.methods import transfer as m
 from arbiter_protocol.types import Empty
 from arbiterd.callers import Caller
@@ -48,6 +50,13 @@ async def backup(daemon: Daemon, caller: Caller, params: m.Backup) -> Empty:
     path = _path(daemon, caller, params.path)
     if daemon.store.writer.error is None:  # A backup is most wanted when saving fails.
         await daemon.flusher.flush_all()
-    await daemon.store.scan(back_up, Path(path))
+    loop = asyncio.get_running_loop()
+
+    def progress(done: int, total: int) -> None:
+        loop.call_soon_threadsafe(
+            daemon.watchers.announce, caller.tenant_id, JobProgress("backup", done, total)
+        )
+
+    await daemon.store.scan(back_up, Path(path), progress)
     daemon.store.writer.submit(lambda db: erasing.note_copy(db, path), insist=True)
     return Empty()

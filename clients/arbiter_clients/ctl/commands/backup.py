@@ -10,6 +10,7 @@ Example:
 import argparse
 
 from arbiter_clients.blocking import Session
+from arbiter_clients.ctl import progress
 from arbiter_clients.ctl.output import add_json_flag, print_json
 from arbiter_clients.target import Target
 from arbiter_clients.text import one_line
@@ -23,7 +24,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace, target: Target) -> int:
     path = daemon_path(target, arguments.file)
-    with Session(target) as session:
+    with Session(target) as session, progress.following(session, "backup", "Backing up"):
         session.call("history.backup", path=path)
     if arguments.json:
         print_json({"path": path})

@@ -15,6 +15,7 @@ import sys
 
 from arbiter_clients import cli
 from arbiter_clients.blocking import Session
+from arbiter_clients.ctl import progress
 from arbiter_clients.target import Target
 from arbiter_clients.text import printable
 from arbiter_clients.transfers import FORMATS, format_of, new_file
@@ -34,12 +35,17 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace, target: Target) -> int:
     params = {"conversation_id": arguments.id, "format": arguments.format or format_of(arguments.output)}
     output = new_file(arguments.output) if arguments.output else contextlib.nullcontext(sys.stdout.buffer)
-    with Session(target) as session, output as file:
-        cursor, shown = None, file.isatty()
+    with (
+        Session(target) as session,
+        output as file,
+        progress.bar("Exporting", bool(arguments.output)) as advance,
+    ):
+        cursor, shown, written = None, file.isatty(), 0
         try:
             while True:
                 piece = session.call("history.export", cursor=cursor, **params)
-                file.write((printable(piece["text"]) if shown else piece["text"]).encode())
+                written += file.write((printable(piece["text"]) if shown else piece["text"]).encode())
+                advance(written, None)
                 if (cursor := piece["cursor"]) is None:
                     file.flush()
                     return 0

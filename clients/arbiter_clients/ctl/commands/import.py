@@ -9,12 +9,10 @@ Examples:
 """
 
 import argparse
-import contextlib
 import sys
-from collections.abc import Callable, Iterator
-from typing import Any
 
 from arbiter_clients.blocking import Session
+from arbiter_clients.ctl import progress
 from arbiter_clients.ctl.output import add_json_flag, print_json
 from arbiter_clients.target import Target
 from arbiter_clients.text import one_line
@@ -31,10 +29,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace, target: Target) -> int:
     paths = [daemon_path(target, each) for each in arguments.paths]
-    with Session(target) as session, contextlib.ExitStack() as stack:
-        if sys.stderr.isatty():
-            session.on_event = stack.enter_context(_progress_bar())
-            session.call("home.watch")
+    with Session(target) as session, progress.following(session, "import", "Importing"):
         report = session.call("history.import", paths=paths, dry_run=arguments.dry_run)
     if arguments.json:
         print_json(report)
@@ -43,17 +38,3 @@ def run(arguments: argparse.Namespace, target: Target) -> int:
     for each in report["failures"]:
         print(f"arbiterctl: {one_line(each)}", file=sys.stderr)
     return 1 if report["failures"] else 0
-
-
-@contextlib.contextmanager
-def _progress_bar() -> Iterator[Callable[[dict[str, Any]], None]]:
-    from tqdm import tqdm
-
-    with tqdm(desc="Importing", unit="B", unit_scale=True, leave=False) as bar:
-
-        def heard(event: dict[str, Any]) -> None:
-            if event.get("job") == "import":
-                bar.total = event["total"]
-                bar.update(max(0, event["done"] - bar.n))
-
-        yield heard
