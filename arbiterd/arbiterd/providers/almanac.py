@@ -3,13 +3,13 @@
 import asyncio
 import contextlib
 import logging
-import sys
 import time
 from pathlib import Path
 
 import msgspec
 
 from arbiter_protocol.tasks import Tasks
+from arbiterd.children import python
 from arbiterd.files import write_atomically
 from arbiterd.providers.adapter import Endpoint
 from arbiterd.providers.base import ModelError
@@ -100,7 +100,7 @@ def _key(endpoint: Endpoint) -> str:
 async def _from_table(name: str | None, model: str) -> Facts | None:
     if name is None:
         return None
-    command = (sys.executable, "-P", "-m", "arbiterd.providers.price_table", name, model)
+    command = (*python("arbiterd.providers.price_table"), name, model)
     process = None
     try:
         async with asyncio.timeout(_TABLE_SECONDS):

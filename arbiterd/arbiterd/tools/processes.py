@@ -5,8 +5,6 @@ import codecs
 import contextlib
 import os
 import signal
-import site
-import sys
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -146,12 +144,6 @@ async def run(
         # A process that left the group may hold the pipe.
         await asyncio.wait([relaying], timeout=_DRAIN_SECONDS)
         return Ended(str(output), code, stopped)
-
-
-def python(module: str) -> tuple[str, ...]:
-    """The command that runs one of our modules, and imports nothing from the folder that it starts in."""
-    own_site = [] if site.getusersitepackages() in sys.path else ["-s"]
-    return sys.executable, "-P", *own_site, "-Wignore", "-m", module
 
 
 async def _end(process: asyncio.subprocess.Process, even_if_exited: bool = False) -> int:

@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import os
-import sys
 import time
 from collections.abc import AsyncGenerator
 from dataclasses import dataclass
@@ -15,6 +14,7 @@ from arbiter_protocol import events, limits
 from arbiter_protocol.errors import ArbiterError, Code
 from arbiter_protocol.methods.transfer import NAVIGATOR_FILE, ImportReport, Skipped
 from arbiterd.callers import Caller
+from arbiterd.children import python
 from arbiterd.conversations.audience import Watchers
 from arbiterd.conversations.flusher import Flusher
 from arbiterd.conversations.hub import Hub
@@ -187,7 +187,7 @@ def _append(ledger: Ledger, thread: Thread, new: list[Record], length: int) -> N
 
 async def _read(paths: list[str]) -> AsyncGenerator[Message]:
     pipe = asyncio.subprocess.PIPE
-    command = (sys.executable, "-P", "-m", "arbiterd.transfer.worker")
+    command = python("arbiterd.transfer.worker")
     child = await asyncio.create_subprocess_exec(*command, stdin=pipe, stdout=pipe, start_new_session=True)
     assert child.stdin and child.stdout
     try:

@@ -6,7 +6,6 @@ import os
 import re
 import shutil
 import signal
-import sys
 import tempfile
 from collections import deque
 from collections.abc import AsyncIterator, Callable, Collection
@@ -15,6 +14,7 @@ from dataclasses import dataclass
 import msgspec
 
 from arbiter_protocol.tasks import Tasks
+from arbiterd.children import python
 from arbiterd.providers.local.reports import Order, Progress, Ready, Report, Unavailable, Unusable
 from arbiterd.settings.local import LocalSettings
 
@@ -61,7 +61,8 @@ async def running(name: str, settings: LocalSettings, secrets: Collection[str]) 
         stack.callback(shutil.rmtree, folder, ignore_errors=True)
         order = Order(name, f"{folder}/llama.sock", settings)
         process = await asyncio.create_subprocess_exec(
-            *(sys.executable, "-P", "-m", f"{__package__}.child", msgspec.json.encode(order).decode()),
+            *python("arbiterd.providers.local.child"),
+            msgspec.json.encode(order).decode(),
             stdin=asyncio.subprocess.PIPE,
             stdout=asyncio.subprocess.PIPE,
             stderr=asyncio.subprocess.PIPE,

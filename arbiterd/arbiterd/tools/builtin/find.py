@@ -6,6 +6,7 @@ from collections.abc import Callable
 import orjson
 from msgspec import Struct
 
+from arbiterd.children import python
 from arbiterd.tools import processes
 from arbiterd.tools.base import Action, Outcome, Scope, ToolError, tool
 from arbiterd.tools.places import locate, workspace
@@ -56,7 +57,7 @@ async def _find(scope: Scope, given: str, glob: str, pattern: str | None) -> Act
             "hidden": scope.host.hidden,
             "room": scope.room - _NOTES_CHARS,
         }
-        command = (*processes.python("arbiterd.tools.finding"), orjson.dumps(job).decode())
+        command = (*python("arbiterd.tools.finding"), orjson.dumps(job).decode())
         seconds = min(_SECONDS, scope.host.config.settings.tools.timeout_seconds)
         ended = await processes.run(command, "/", scope.host.environment(None), seconds)
         if ended.stopped:

@@ -7,9 +7,9 @@ from asyncio.subprocess import PIPE, Process
 import msgspec
 
 from arbiter_protocol.tasks import Tasks
+from arbiterd.children import python
 from arbiterd.tools.host import Host
 from arbiterd.tools.mcp.messages import LINE_BYTES, Order, Report
-from arbiterd.tools.processes import python
 
 _EXIT_SECONDS = 10
 
