@@ -12,8 +12,9 @@ from arbiterd.providers.faults import Refusal
 from arbiterd.providers.prices import Prices
 from arbiterd.providers.quirks import Lessons
 from arbiterd.providers.transport import Transport
+from arbiterd.settings.providers import Api
 
-ADAPTERS: dict[str, Adapter] = {
+ADAPTERS: dict[Api, Adapter] = {
     "chat": chat,
     "responses": responses,
     "anthropic": anthropic,

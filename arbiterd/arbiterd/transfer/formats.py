@@ -3,7 +3,7 @@
 import io
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 from arbiter_protocol.limits import MIB
 from arbiter_protocol.methods.transfer import NAVIGATOR_FILE
@@ -14,6 +14,25 @@ from arbiterd.transfer.source import Source, parse_line
 
 _HEAD_CHARS = MIB // 4
 _OUTLINE_DEPTH = 4
+
+
+class _Format(NamedTuple):
+    """`recognises` gets the outline of the file's first value. With `by_line`, a later line will do too."""
+
+    recognises: Callable[[Any], bool]
+    read: Callable[[Source], Found]
+    by_line: bool = False
+
+
+# The first match wins, so the loosest tests come last.
+_FORMATS = (
+    _Format(lossless.recognises, lossless.read),
+    _Format(chatgpt.recognises, chatgpt.read),
+    _Format(codex.recognises, codex.read, by_line=True),
+    _Format(claude_code.recognises, claude_code.read, by_line=True),
+    _Format(session.recognises, session.read),
+    _Format(navigator.recognises, navigator.read),
+)
 
 
 def reader_for(source: Source) -> Callable[[Source], Found] | None:
@@ -32,26 +51,18 @@ def reader_for(source: Source) -> Callable[[Source], Found] | None:
         elif len(head) < _HEAD_CHARS:
             problem = f"not valid JSON ({error})" if head.strip() else "the file is empty"
     start = outline[0] if outline else None
-    for document in (lossless, chatgpt):
-        if document.recognises(start):
-            return document.read  # type: ignore[no-any-return]
-    if reader := _line_reader(start):
-        return reader
-    if session.recognises(start):
-        return session.read
-    if navigator.recognises(start) or (source.path.name == NAVIGATOR_FILE and isinstance(start, dict)):
+    for each in _FORMATS:
+        if each.recognises(start):
+            return each.read
+    if source.path.name == NAVIGATOR_FILE and isinstance(start, dict):
         return navigator.read
-    if reader := next(filter(None, (_line_reader(parse_line(line)) for line in head.split("\n"))), None):
-        return reader
+    for line in map(parse_line, head.split("\n")):
+        for each in _FORMATS:
+            if each.by_line and each.recognises(line):
+                return each.read
     if "".join(head.split()) in ("{}", "[]"):
         return None
     raise ValueError(problem)
-
-
-def _line_reader(line: Any) -> Callable[[Source], Found] | None:
-    if isinstance(line, dict) and codex.recognises(line):
-        return codex.read
-    return claude_code.read if isinstance(line, dict) and claude_code.recognises(line) else None
 
 
 def _outline(cursor: Cursor, put: Callable[[Any], None], depth: int) -> None:

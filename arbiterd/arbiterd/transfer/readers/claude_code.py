@@ -13,7 +13,8 @@ _TITLES = {"custom-title": "customTitle", "ai-title": "aiTitle", "summary": "sum
 _NOT_SAID = ("<command-", "<local-command-", "[Request interrupted by user")
 
 
-def recognises(line: dict[str, Any]) -> bool:
+def recognises(outline: Any) -> bool:
+    line = mapping(outline)
     message = "message" in line and (line.get("type") in ("user", "assistant") or "isSidechain" in line)
     return message or ("type" in line and any(key in line for key in ("sessionId", "leafUuid", "snapshot")))
 

@@ -18,12 +18,10 @@ _INJECTED = re.compile(
 )
 
 
-def recognises(line: dict[str, Any]) -> bool:
-    return (line.get("type") in _KINDS and "payload" in line) or line.keys() >= {
-        "id",
-        "timestamp",
-        "instructions",
-    }
+def recognises(outline: Any) -> bool:
+    line = mapping(outline)
+    is_old_header = line.keys() >= {"id", "timestamp", "instructions"}
+    return (line.get("type") in _KINDS and "payload" in line) or is_old_header
 
 
 def read(source: Source) -> Found:
