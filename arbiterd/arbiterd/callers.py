@@ -28,11 +28,8 @@ class Caller:
             folder = os.readlink(f"/proc/{self.pid}/cwd")
         except OSError:
             return ""
-        return (
-            ""
-            if folder in ("/", os.path.realpath(os.path.expanduser("~"))) or not folder.isprintable()
-            else folder
-        )
+        says_nothing = folder in ("/", os.path.realpath(os.path.expanduser("~")))
+        return "" if says_nothing or not folder.isprintable() else folder
 
     @property
     def who(self) -> str:

@@ -24,9 +24,8 @@ def locked() -> Iterator[None]:
         if not any(_take(folder) for _ in range(_TRIES)):
             raise ArbiterError(Code.CONFLICT, f"A daemon already runs on {paths.home()} (pid {_holder()}).")
         os.chmod(paths.home(), 0o700)
-        with open(
-            os.open(paths.pid_path(), os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "wb", buffering=0
-        ) as file:
+        descriptor = os.open(paths.pid_path(), os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600)
+        with open(descriptor, "wb", buffering=0) as file:
             file.write(b"%d\n" % os.getpid())
         try:
             yield

@@ -75,9 +75,8 @@ def render(name: str, arguments: Sequence[str], settings: Mapping[str, str]) -> 
 
 def _shipped(kind: str) -> list[str]:
     package = Path(__file__).parent
-    source = (
-        package / "units" if (package / "units").is_dir() else package.parents[1] / "systemd"
-    )  # Editable.
+    # An editable install has them only in the checkout.
+    source = package / "units" if (package / "units").is_dir() else package.parents[1] / "systemd"
     return (source / f"{_PLAIN}.{kind}").read_text(encoding="utf-8").splitlines()
 
 

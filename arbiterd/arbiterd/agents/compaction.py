@@ -70,9 +70,8 @@ class Compactor:
         if window:
             self._learned[seat.model.id] = window
         elif seat.model.window and seat.model.window / 2 < seat.tokens() < self.window(seat):
-            self._learned[seat.model.id] = (
-                seat.tokens()
-            )  # It counts differently, or keeps room for the reply.
+            # It counts differently, or keeps room for the reply.
+            self._learned[seat.model.id] = seat.tokens()
         before = seat.context.size
         if self.busy:
             await self._wait(seat)

@@ -56,9 +56,8 @@ def _read(node: dict[str, Any]) -> dict[str, Any]:
 
 
 def dump(layout: Layout) -> str:
-    return orjson.dumps(
-        {"version": 1, "focused_leaf": layout.focused_leaf, "root": _stored(layout.root)}
-    ).decode()
+    stored = {"version": 1, "focused_leaf": layout.focused_leaf, "root": _stored(layout.root)}
+    return orjson.dumps(stored).decode()
 
 
 def _stored(node: Leaf | Split) -> dict[str, Any]:

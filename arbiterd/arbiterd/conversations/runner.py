@@ -139,10 +139,8 @@ class Runner:
                 turn_id, "failed", "The daemon met a fault of its own; `arbiterctl logs` has the details."
             )
         else:
-            if (
-                not (self.live.conversation.titled or self._titling)
-                and self._services.config.settings.auto_title
-            ):
+            titled = self.live.conversation.titled or self._titling
+            if not titled and self._services.config.settings.auto_title:
                 self._titling = True
                 self._tasks.spawn("title", self._title(seat))
 

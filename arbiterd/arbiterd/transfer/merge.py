@@ -25,9 +25,8 @@ class Merge:
 
     def __init__(self, stored: Iterable[Record] = ()) -> None:
         self.length = 0
-        self._unmatched: dict[
-            int, list[int]
-        ] = {}  # Positions, last first, by content and by content with time.
+        # Positions, last first, by content and by content with time.
+        self._unmatched: dict[int, list[int]] = {}
         self._matched_to: dict[str, int] = {}
         self._diverged: set[str] = set()
         self._own_from: int | None = None  # The first entry that came from a turn here.

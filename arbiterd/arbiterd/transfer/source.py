@@ -72,9 +72,8 @@ class Source:
 
 def parse_line(line: str) -> dict[str, Any] | None:
     try:
-        found = json.loads(
-            line.strip("\0\ufeff, \t\r\n"), strict=False
-        )  # A crash leaves zeros before a line.
+        # A crash leaves zeros before a line.
+        found = json.loads(line.strip("\0\ufeff, \t\r\n"), strict=False)
     except (ValueError, RecursionError):
         return None
     return found if isinstance(found, dict) else None

@@ -22,9 +22,8 @@ def print_json(value: object) -> None:
     line = orjson.dumps(value, option=orjson.OPT_APPEND_NEWLINE)
     if sys.stdout.isatty():  # JSON lets through some characters that a terminal would obey.
         text = line.decode()
-        line = text.translate(
-            {ord(each): rf"\u{ord(each):04x}" for each in set(text) if printable(each) != each}
-        ).encode()
+        escapes = {ord(each): rf"\u{ord(each):04x}" for each in set(text) if printable(each) != each}
+        line = text.translate(escapes).encode()
     sys.stdout.buffer.write(line)
     sys.stdout.buffer.flush()
 

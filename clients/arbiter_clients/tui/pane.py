@@ -233,9 +233,8 @@ class Pane:
         elif isinstance(event, events.DraftChanged):
             self.composer.draft_changed(fill=not self._draft_is_next_door())
         elif isinstance(event, events.ContextChanged):
-            if (
-                use := event.context.get(self.agent)
-            ) and use.model != self.model:  # It was changed elsewhere.
+            use = event.context.get(self.agent)
+            if use and use.model != self.model:  # It was changed elsewhere.
                 self.app.spawn("catalogue", self.app.catalogue.refresh(), quiet=True)
         elif isinstance(event, events.Snapshot):
             self.composer.save()  # A daemon that was killed has lost the latest draft.

@@ -102,9 +102,8 @@ class _Rough:
         """Raise the entries in which a term weighs most."""
         scores, matches, plain = self._scores, self._matches, idf * _gain(_PLAIN_WEIGHT)
         room = _MARKED // matches.cost // max(self._shares, 4)
-        step = (
-            min(self._shares, 6) if matches.cost > 1 else 1
-        )  # Each list pays for the filter, so ask for fewer.
+        # Each list pays for the filter, so ask for fewer.
+        step = min(self._shares, 6) if matches.cost > 1 else 1
         for end in range(len(index.LEVELS), 0, -step):
             if room <= 0:
                 break

@@ -82,9 +82,8 @@ async def notes(arguments: Notes, scope: Scope) -> Action:
 
     async def work() -> str:
         if not arguments.text:
-            return (
-                await scope.invoke(ReadPad(agent, scope.conversation_id))
-            ).content.strip() or "It is empty."
+            pad = await scope.invoke(ReadPad(agent, scope.conversation_id))
+            return pad.content.strip() or "It is empty."
         await scope.invoke(WritePad(arguments.text, agent, scope.conversation_id))
         return "Noted."
 

@@ -37,9 +37,8 @@ async def todo(arguments: Todo, scope: Scope) -> Action:
                 agent_id=scope.agent,
             )
             return (await scope.invoke(new)).line()
-        return (
-            await scope.invoke(checked(UpdateTodo, todo_id=arguments.id, status=_STATUS[arguments.action]))
-        ).line()
+        change = checked(UpdateTodo, todo_id=arguments.id, status=_STATUS[arguments.action])
+        return (await scope.invoke(change)).line()
 
     return answering(work)
 

@@ -44,9 +44,8 @@ class _Log:
 
 
 def read(source: Source) -> Found:
-    with source.path.open(
-        "rb"
-    ) as file:  # Reading a WAL file that nobody has open would leave files beside it.
+    # Reading a WAL file that nobody has open would leave files beside it.
+    with source.path.open("rb") as file:
         idle = file.read(19)[18:] == b"\2" and not source.path.with_name(f"{source.path.name}-wal").exists()
     address = f"{source.path.as_uri()}?mode=ro&immutable={idle:d}"
     with contextlib.closing(sqlite3.connect(address, uri=True)) as db:

@@ -39,11 +39,8 @@ async def confirm_purge(surface: Surface, conversation_id: int) -> None:
     conversation = await surface.client.call(m.Get(conversation_id))
     if await surface.confirm(f"Erase {named(conversation)} for good? This cannot be undone."):
         copies = (await surface.client.call(m.Purge(conversation_id))).copies
-        surface.show(
-            "\n".join(
-                [f"Erased {named(conversation)}.", *(f"A copy may remain in {each}" for each in copies)]
-            )
-        )
+        warnings = [f"A copy may remain in {each}" for each in copies]
+        surface.show("\n".join([f"Erased {named(conversation)}.", *warnings]))
 
 
 async def _show_list(surface: Surface, query: m.List, nothing: str) -> None:

@@ -14,9 +14,8 @@ _TEXT_CHARS = 50
 @command("schedule", "PHRASE: TEXT")
 async def create(surface: Surface, rest: str) -> None:
     """Send a message here later, or again and again: `/schedule every day at 09:00: check the logs`."""
-    parts = re.fullmatch(
-        r"(?s)((?:\d:\d\d|[^:])++):\s*(.+)", rest
-    )  # A colon in a time of day does not count.
+    # A colon in a time of day does not count.
+    parts = re.fullmatch(r"(?s)((?:\d:\d\d|[^:])++):\s*(.+)", rest)
     if parts is None:
         raise Usage
     made = await surface.client.call(
