@@ -1,6 +1,9 @@
-"""Reads the options of a slash command, and words its times."""
+"""Reads the options and paths of a slash command, and words its times."""
 
+import contextlib
+import os
 import re
+import shlex
 import time
 
 from arbiter_clients.commands.table import Usage
@@ -18,6 +21,14 @@ def options(text: str, *names: str) -> tuple[str, dict[str, str]]:
         return ""
 
     return re.sub(rf"(?i)(?:^|\s)--({'|'.join(names)})(?:(?:=|\s+)(\S+)|$)", take, text).strip(), given
+
+
+def unquoted(path: str) -> str:
+    """A path as typed, or as a terminal quotes one that is dropped on it."""
+    with contextlib.suppress(ValueError):
+        if not os.path.exists(os.path.expanduser(path)):
+            [path] = shlex.split(path)
+    return path
 
 
 def clock(moment: int) -> str:

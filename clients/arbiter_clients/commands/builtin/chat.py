@@ -6,6 +6,7 @@ from arbiter_clients.cli import typed
 from arbiter_clients.client import Client
 from arbiter_clients.commands.surface import Surface
 from arbiter_clients.commands.table import Usage, an_id, command, split
+from arbiter_clients.commands.words import unquoted
 from arbiter_clients.text import age, one_line, table
 from arbiter_protocol.errors import invalid
 from arbiter_protocol.methods import conversations as m
@@ -173,6 +174,7 @@ async def move(surface: Surface, rest: str) -> None:
 @command("workspace", "[PATH]", completes="path")
 async def workspace(surface: Surface, rest: str) -> None:
     """Show or change the folder in which this conversation's tools run."""
+    rest = unquoted(rest)
     if rest and surface.client.target.local:
         rest = os.path.realpath(os.path.expanduser(rest))
         if not os.path.isdir(rest):

@@ -1,13 +1,12 @@
 """Commands about what agents work on and may do."""
 
 import asyncio
-import contextlib
 import os
-import shlex
 
 from arbiter_clients.attachments import read_attachment
 from arbiter_clients.commands.surface import Surface
 from arbiter_clients.commands.table import Usage, an_id, command
+from arbiter_clients.commands.words import unquoted
 from arbiter_clients.rules import describe
 from arbiter_clients.text import count
 from arbiter_protocol.errors import invalid
@@ -59,12 +58,8 @@ async def revoke_rule(surface: Surface, rest: str) -> None:
 
 
 def _path(typed: str) -> str:
-    """A path as typed, or as a terminal quotes one that is dropped on it."""
-    with contextlib.suppress(ValueError):
-        if not os.path.exists(os.path.expanduser(typed)):
-            [typed] = shlex.split(typed)
     try:
-        return os.path.abspath(os.path.expanduser(typed))
+        return os.path.abspath(os.path.expanduser(unquoted(typed)))
     except FileNotFoundError:
         raise invalid("The folder that this was started in is gone. Give the whole path.") from None
 

@@ -9,6 +9,7 @@ import msgspec
 
 from arbiter_clients.commands.surface import Surface
 from arbiter_clients.commands.table import Usage, command
+from arbiter_clients.commands.words import unquoted
 from arbiter_clients.transfers import FORMATS, daemon_path, describe, format_of, new_file
 from arbiter_protocol.errors import invalid
 from arbiter_protocol.methods.transfer import NAVIGATOR_FILE, Export, Format, Import, OfferImport
@@ -19,7 +20,7 @@ async def import_(surface: Surface, rest: str) -> None:
     """Import conversations from a file or folder, adding only what is new."""
     if not rest:
         raise Usage
-    await _import(surface, daemon_path(surface.client.target, rest.strip("'\"")))
+    await _import(surface, daemon_path(surface.client.target, unquoted(rest)))
 
 
 async def _import(surface: Surface, path: str) -> None:
@@ -35,7 +36,7 @@ async def export(surface: Surface, rest: str) -> None:
     """Write this conversation, or all of them, to a new file."""
     everything, rest = _option(rest, ("all",))
     chosen, rest = _option(rest, FORMATS)
-    path = os.path.expanduser(rest.strip("'\""))
+    path = os.path.expanduser(unquoted(rest))
     params = Export(None if everything else surface.conversation_id, cast(Format, chosen or format_of(path)))
     if not path or os.path.isdir(path):
         stem = os.path.join(path, f"arbiter-{params.conversation_id or 'all'}")
