@@ -122,6 +122,16 @@ def test_blocks_read_without_their_marks():
     assert [styled(text, name) for name in ("heading", "bold", "code")] == ["Plan", "bold", "code"]
 
 
+def test_a_br_breaks_the_line_outside_code():
+    assert drawn("one<br>two<BR />\nthree `<br>` &lt;br>") == ["one", "two", "three <br> <br>"]
+    assert drawn("| a | b |\n|---|---|\n| one<br/>two | x |") == ["a    b", "───  ─", "one  x", "two"]
+
+
+def test_tasks_show_their_boxes():
+    text = "- [ ] dig\n- [x] **sow**\n- [y] no\n- `[ ] no`\n\n1. [X] reap"
+    assert drawn(text) == ["☐ dig", "✓ sow", "• [y] no", "• [ ] no", "", "1. ✓ reap"]
+
+
 def test_html_definitions_and_indented_code_stay_as_written():
     assert drawn("<b>x</b>\n\n[1]: http://x.y\n\n    a *b* c") == [
         "<b>x</b>",

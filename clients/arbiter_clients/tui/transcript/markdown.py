@@ -9,6 +9,7 @@ from arbiter_clients.tui.transcript.cells import Row, Span
 
 if TYPE_CHECKING:
     from markdown_it import MarkdownIt
+    from markdown_it.rules_inline import StateInline
     from markdown_it.tree import SyntaxTreeNode as Node
     from pygments.lexer import Lexer
 
@@ -20,6 +21,8 @@ _LONG_LINE = re.compile(r"^.{1000}", re.MULTILINE)  # Some lexers take quadratic
 _MARKUP = re.compile(r"[*_`~\[<|\\&]|^[ \t]|^[-+#>=]|^\d+[.)]", re.MULTILINE)
 _TABLE = re.compile(r"(?P<before>(?:(?:#|\*\*|[^\W\d])[^|\n]*+\n)*+)(?P<head>[^|\n]*+\|.*+\n[-|: ]++\r?\n)")
 _TABLE_LINES = 8
+_BREAK = re.compile(r"<br ?/?> *\n?", re.IGNORECASE)
+_BOXES = {"[ ] ": "☐ ", "[x] ": "✓ ", "[X] ": "✓ "}
 _EMPHASIS = {"strong": "bold", "em": "italic", "s": "struck", "link": "link", "image": "link"}
 _DIFF_PARTS = re.compile(r"(--- .*\n\+\+\+ .*\n?)|.*\n?")
 _DIFF_STYLES = {"@": "accent", "+": "diff.added", "-": "diff.removed"}
@@ -129,7 +132,18 @@ def _parser() -> "MarkdownIt":
 
     # A definition of a link is in another piece than its use, so both stay as they were written.
     parser = MarkdownIt("commonmark", {"html": False, "maxNesting": _DEEPEST + 1})
+    parser.inline.ruler.push("br", _break)
     return parser.enable(["table", "strikethrough"]).disable("reference")
+
+
+def _break(state: "StateInline", silent: bool) -> bool:
+    """`<br>` is the one tag that is obeyed, since a table's cell has no other way to break a line."""
+    if not (found := _BREAK.match(state.src, state.pos, state.posMax)):
+        return False
+    if not silent:
+        state.push("hardbreak", "br", 0)
+    state.pos = found.end()
+    return True
 
 
 def _blocks(parent: "Node", width: int) -> list[Row]:
@@ -161,10 +175,22 @@ def _block(node: "Node", width: int) -> list[Row]:
 def _list(node: "Node", width: int) -> list[Row]:
     rows: list[Row] = []
     for number, item in enumerate(node.children, int(node.attrs.get("start", 1))):
-        marker = f"{number}. " if node.type == "ordered_list" else "• "
+        box = _take_box(item)
+        marker = f"{number}. {box}" if node.type == "ordered_list" else box or "• "
         inside = _blocks(item, width - len(marker)) or [[]]
         rows += cells.behind([("", " " * len(marker))], inside, first=[("accent", marker)])
     return rows
+
+
+def _take_box(item: "Node") -> str:
+    """Remove the `[ ]` or `[x]` that starts a task, and return its mark."""
+    first = item
+    while first.children and first.type in ("list_item", "paragraph", "inline"):
+        first = first.children[0]
+    if first.type != "text" or not first.token or not (box := _BOXES.get(first.content[:4])):
+        return ""
+    first.token.content = first.content[4:]
+    return box
 
 
 def _inline(parent: "Node", style: str) -> Row:

@@ -55,7 +55,7 @@ def _widths(line: Line) -> list[int]:
 
 
 def _width(cell: Row) -> int:
-    return cells.width_of(cells.shown(cells.text_of(cell)))
+    return max(map(cells.width_of, cells.shown(cells.text_of(cell)).split("\n")))
 
 
 def _shared(wanted: list[int], room: int) -> list[int]:
