@@ -1,3 +1,4 @@
+import re
 import shutil
 
 import orjson
@@ -25,7 +26,7 @@ async def test_notes_and_todos_belong_to_their_conversation_and_go_with_it(chat,
         await here(line)
     await here("/mem add entry project Beds\nkale\n/endmem")
     await here("/schedule in 3 days: sow")
-    assert "mine" in await here("/mem read")
+    assert re.fullmatch(r"\[[\d :-]{19}\]\nmine", await here("/mem read"))
     assert await there("/mem read") == "The scratchpad is empty."
     assert "ours" in await there("/mem shared read")
     assert await there("/todo list") == "[ ] #2 water (everywhere)"

@@ -15,6 +15,7 @@ from arbiter_protocol.methods.scratchpads import ClearPad, ReadPad, WritePad
 
 _FILTERS = "[--type TYPE] [--tag TAG] [--as-of TIME]"
 _SHOWN, _EXCERPT_CHARS = 20, 200
+_STAMP = re.compile(r"^<!-- (\d{4}-[\d :TZ-]+) -->$", re.MULTILINE)
 
 
 @command("mem write", "TEXT")
@@ -154,7 +155,8 @@ async def _write(surface: Surface, note: WritePad) -> None:
 
 
 async def _read(surface: Surface, pad: ReadPad) -> None:
-    surface.show((await surface.client.call(pad)).content.strip() or "The scratchpad is empty.")
+    notes = (await surface.client.call(pad)).content.strip()
+    surface.show(_STAMP.sub(r"[\1]", notes) or "The scratchpad is empty.")
 
 
 async def _find(surface: Surface, question: str, given: dict[str, str]) -> None:
