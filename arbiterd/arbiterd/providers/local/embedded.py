@@ -29,7 +29,7 @@ class Embedded:
         self._config = config
         self._tasks = Tasks()
         self._models: dict[str, _LocalModel] = {}
-        self._fell_back = False
+        self._fell_back: Unavailable | None = None  # Why the default could not be had.
 
     async def close(self) -> None:
         await self._tasks.close()
@@ -43,22 +43,23 @@ class Embedded:
             raise ModelError(Fault.FINAL, f"Cannot run local/{name}. {error}") from None
 
     async def _default(self, sink: Sink, serve: Serve) -> Model:
-        if self._fell_back:
-            return await self._known(_FALLBACK, sink, serve)
-        try:
-            return await self._known(_DEFAULT, sink, serve)
-        except Unavailable as error:
-            reason = error
+        if not (reason := self._fell_back):
+            try:
+                return await self._known(_DEFAULT, sink, serve)
+            except Unavailable as error:
+                reason = error
         try:
             model = await self._known(_FALLBACK, sink, serve)
         except Unavailable:
+            if self._fell_back:
+                raise
             raise reason from None
-        if not self._fell_back:
-            self._fell_back = True
-            await sink.notice(
-                f"Using {_FALLBACK}, a much weaker model that cannot call tools, in place of {_DEFAULT}. "
-                f"{reason} `arbiterctl restart` tries again."
-            )
+        self._fell_back = self._fell_back or reason
+        await sink.notice(
+            f"Using {_FALLBACK}, a much weaker model that cannot call tools, in place of {_DEFAULT}. "
+            f"{self._fell_back} `arbiterctl restart` tries again.",
+            once=True,
+        )
         return model
 
     async def _known(self, name: str, sink: Sink, serve: Serve) -> Model:

@@ -110,7 +110,7 @@ async def test_the_child_has_no_key_restarts_offline_and_dies_with_the_daemon(hu
     assert not folder.exists()
 
 
-async def test_a_default_that_cannot_be_had_gives_way_and_says_so_once(hub, home, connect):
+async def test_a_default_that_cannot_be_had_gives_way_and_tells_each_conversation_once(hub, home, connect):
     start(home)
     chat = await Chat.open(await connect(), model=DEFAULT_MODEL)
     turn = await chat.turn("hi")
@@ -123,6 +123,10 @@ async def test_a_default_that_cannot_be_had_gives_way_and_says_so_once(hub, home
     [notice] = [each.text for each in added if each.role == "notice" and "Qwen3" in each.text]
     assert "SmolLM2" in notice and "403" in notice
     assert added[-1].model == FALLBACK_MODEL
+
+    other = await Chat.open(chat.client, model=DEFAULT_MODEL)
+    await answer(other)
+    assert [each.text for each in await other.history()].count(notice) == 1
 
 
 async def test_a_model_that_cannot_run_says_why(hub, home, connect, tmp_path):
