@@ -17,6 +17,11 @@ def pid_path() -> str:
     return os.path.join(home(), "arbiterd.pid")
 
 
+def unsent_folder(place: str = "local") -> str:
+    """Where terminals leave text that the daemon at `place` did not get, as `CONVERSATION-*.txt`."""
+    return os.path.join(home(), "unsent", place)
+
+
 def socket_path() -> str:
     """The socket's path, or a short private stand-in that every process derives alike."""
     override = os.environ.get("ARBITER_SOCKET")

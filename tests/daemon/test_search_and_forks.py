@@ -123,7 +123,12 @@ async def test_purge_leaves_no_byte_of_the_text_and_leaves_forks_whole(chat, hom
     assert [each.id for each in (await client.call(List(deleted=True))).conversations] == [chat.id]
     assert len(await chat.said()) == 8
 
+    (unsent := home.path / "unsent/local").mkdir(parents=True)
+    for each in (chat, fork):
+        (unsent / f"{each.id}-a.txt").write_text("typed")
+
     await chat.call(Purge)
+    assert os.listdir(unsent) == [f"{fork.id}-a.txt"]
     await eventually(
         lambda: not any(secret[4:].encode() in each.read_bytes() for each in home.path.glob("tenants.db*"))
     )

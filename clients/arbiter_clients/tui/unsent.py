@@ -16,9 +16,9 @@ from arbiter_protocol.methods.daemon import Flush
 
 
 def _folder(target: Target) -> Path:
-    return Path(
-        paths.home(), "unsent", f"ssh-{quote(target.host, '')}" if isinstance(target, Remote) else "local"
-    )
+    if isinstance(target, Remote):
+        return Path(paths.unsent_folder(f"ssh-{quote(target.host, '')}"))
+    return Path(paths.unsent_folder())
 
 
 def keep(target: Target, conversation_id: int, text: str) -> None:

@@ -1,12 +1,14 @@
 """Conversations and their history."""
 
+import asyncio
 import os
 from collections.abc import Callable
+from pathlib import Path
 from typing import Concatenate, ParamSpec, TypeVar
 
 from msgspec import UNSET
 
-from arbiter_protocol import limits
+from arbiter_protocol import limits, paths
 from arbiter_protocol.errors import ArbiterError, Code, invalid
 from arbiter_protocol.methods import conversations as m
 from arbiter_protocol.types import Conversation, Empty, Entry
@@ -174,7 +176,19 @@ async def restore(daemon: Daemon, caller: Caller, params: m.Restore) -> Empty:
 
 @handles(m.Purge)
 async def purge(daemon: Daemon, caller: Caller, params: m.Purge) -> m.Remains:
-    return m.Remains(await daemon.hub.purge(caller.tenant_id, params.conversation_id))
+    copies = await daemon.hub.purge(caller.tenant_id, params.conversation_id)
+    return m.Remains(copies + await asyncio.to_thread(_erase_unsent, params.conversation_id))
+
+
+def _erase_unsent(conversation_id: int) -> list[str]:
+    """Or the next terminal would make a draft of it. Returns the files that could not be deleted."""
+    left = []
+    for path in Path(paths.unsent_folder()).glob(f"{conversation_id}-*.txt"):
+        try:
+            path.unlink(missing_ok=True)
+        except OSError:
+            left.append(str(path))
+    return left
 
 
 @handles(m.SetDraft)
