@@ -29,7 +29,7 @@ class Embedded:
         self._config = config
         self._tasks = Tasks()
         self._models: dict[str, _LocalModel] = {}
-        self._fell_back: Unavailable | None = None  # Why the default could not be had.
+        self._excuse = ""  # Why the fall-back answers in place of the default, once it does.
 
     async def close(self) -> None:
         await self._tasks.close()
@@ -43,24 +43,20 @@ class Embedded:
             raise ModelError(Fault.FINAL, f"Cannot run local/{name}. {error}") from None
 
     async def _default(self, sink: Sink, serve: Serve) -> Model:
-        if not (reason := self._fell_back):
+        if not self._excuse:
             try:
                 return await self._known(_DEFAULT, sink, serve)
-            except Unavailable as error:
-                reason = error
-        try:
-            model = await self._known(_FALLBACK, sink, serve)
-        except Unavailable:
-            if self._fell_back:
-                raise
-            raise reason from None
-        self._fell_back = self._fell_back or reason
-        await sink.notice(
-            f"Using {_FALLBACK}, a much weaker model that cannot call tools, in place of {_DEFAULT}. "
-            f"{self._fell_back} `arbiterctl restart` tries again.",
-            once=True,
-        )
-        return model
+            except Unavailable as reason:
+                try:
+                    await self._known(_FALLBACK, sink, serve)
+                except Unavailable:
+                    raise reason from None
+                self._excuse = self._excuse or (
+                    f"Using {_FALLBACK}, a much weaker model that cannot call tools, in place of {_DEFAULT}. "
+                    f"{reason} `arbiterctl restart` tries again."
+                )
+        await sink.notice(self._excuse, once=True)
+        return await self._known(_FALLBACK, sink, serve)
 
     async def _known(self, name: str, sink: Sink, serve: Serve) -> Model:
         if name not in self._models:
