@@ -51,6 +51,13 @@ def _asks(summary: str, piece: str, words: int) -> list[str]:
     ]
 
 
+def _is_copy(text: str) -> bool:
+    speeches = sum(line.startswith(("User:", "Assistant:")) for line in text.splitlines())
+    return speeches > 3 or text.lstrip().startswith(
+        ("User:", "Assistant:", "<transcript>", "<summary_so_far>")
+    )
+
+
 class Summariser:
     """`window` is the summarising model's; `room` is the most tokens that the summary may take."""
 
@@ -96,7 +103,7 @@ class Summariser:
             return "empty"
         if len(reply.text.encode()) > max(1000, min(replaced, 2 * self._room * self._bytes_per_token)):
             return "too long to be of use"
-        if reply.text.lstrip().startswith(("User:", "Assistant:", "<transcript>")):
+        if _is_copy(reply.text):
             return "a copy of the transcript"
         return None
 
