@@ -45,3 +45,4 @@ async def test_a_terminal_neovim_and_an_acp_editor_agree_after_a_restart_mid_rep
         stored = await (await Chat.open(await connect(), int(session))).history()
         assert words(" ".join(f"{entry.text} {entry.status}" for entry in stored)) == expected
         assert len(unit.started) == 2
+        window.close()  # Or it would start a daemon of its own once the unit is gone.

@@ -100,7 +100,8 @@ async def test_text_that_cannot_be_sent_is_never_lost(attach, home):
     await tui.sees("unsent last")
     await tui.type("words")
     assert await tui.app.close() == ["last", "words"]
-    await tui.client.__aexit__()  # Its process would have ended. Left open, it reconnects and saves its draft.
+    # Its process would have ended. Left open, it reconnects and saves its draft.
+    await tui.client.__aexit__()
     home.start()
     assert (await attach()).pane.composer.text == "last\nwords"
     assert not list(home.path.glob("unsent/*/*"))
