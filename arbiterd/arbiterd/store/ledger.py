@@ -21,8 +21,7 @@ from arbiter_protocol.errors import ArbiterError, Code
 from arbiter_protocol.events import Event
 from arbiter_protocol.types import UNTITLED, Approval, ContextUse, Mode, Status
 from arbiterd.records import Assignment, Record, TurnOptions, record
-from arbiterd.store import approvals, conversations, entries, partials, turns
-from arbiterd.store.briefing import briefing
+from arbiterd.store import approvals, conversations, entries, partials, todos, turns
 from arbiterd.store.connection import Db
 
 Happening = Event | Record | Assignment
@@ -67,7 +66,7 @@ class Ledger:
         self.measure(marker.agent, None)
 
     def _briefed(self, entry: Record) -> Record:
-        return replace(entry, briefing=briefing(self.db, self.tenant_id, self.id, entry.agent))
+        return replace(entry, briefing=todos.briefing(self.db, self.tenant_id, self.id))
 
     def measure(self, agent: str, use: ContextUse | None) -> None:
         [(stored,)] = self.db.execute(

@@ -77,7 +77,8 @@ def delete(db: Db, tenant_id: int, todo_id: int) -> None:
     db.execute("DELETE FROM todos WHERE id = ?", (get(db, tenant_id, todo_id).id,))
 
 
-def briefing(db: Db, tenant_id: int, conversation_id: int, agent: str) -> str:
+def briefing(db: Db, tenant_id: int, conversation_id: int) -> str:
+    """What an agent is told with each prompt and summary. It is stored with them, so requests stay stable."""
     found = find(db, tenant_id, ListTodos(conversation_id, open=True, limit=_BRIEFED))
     if not found.todos:
         return ""
