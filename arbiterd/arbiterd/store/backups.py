@@ -8,6 +8,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from arbiter_protocol.errors import ArbiterError, Code
+from arbiterd.files import sync
 from arbiterd.store.connection import Db
 from arbiterd.store.migrate import APPLICATION_ID
 
@@ -53,20 +54,12 @@ def _copy(db: Db, path: Path, draft: Path, progress: Progress = lambda done, tot
             copy.execute("PRAGMA journal_mode = OFF")
             db.backup(copy, pages=_STEP_PAGES, progress=stepped)
             copy.execute("PRAGMA journal_mode = DELETE")  # One file, with no log beside it.
-        _sync(draft)
+        sync(draft)
         draft.replace(path)
-        _sync(path.parent)
+        sync(path.parent)
     except (OSError, sqlite3.Error) as error:
         reason = getattr(error, "strerror", None) or error
         raise ArbiterError(Code.STORAGE, f"Cannot write the backup {path}: {reason}.") from None
     finally:
         with contextlib.suppress(OSError):
             draft.unlink()
-
-
-def _sync(path: Path) -> None:
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)

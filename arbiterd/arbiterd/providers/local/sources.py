@@ -7,6 +7,7 @@ import re
 from collections.abc import Callable, Collection
 from pathlib import Path
 
+from arbiterd.files import sync
 from arbiterd.providers.local import hub
 from arbiterd.providers.local.reports import Unusable
 
@@ -98,8 +99,7 @@ def _converted(folder: Path, progress: Callable[[str], None]) -> Path:
             draft = target.with_suffix(".draft")
             try:
                 convert(folder, weights, draft, lambda done: progress(f"Converting the model ({done:.0%})"))
-                with draft.open("rb") as file:
-                    os.fsync(file.fileno())
+                sync(draft)
                 draft.replace(target)
             finally:
                 draft.unlink(missing_ok=True)
