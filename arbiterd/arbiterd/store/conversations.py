@@ -7,7 +7,7 @@ from typing import Any
 from arbiter_protocol.errors import invalid, not_found
 from arbiter_protocol.methods.conversations import ConversationPage, List
 from arbiter_protocol.types import INDEX, UNTITLED, Conversation
-from arbiterd.store import folders
+from arbiterd.store import folders, rows
 from arbiterd.store.connection import Db
 
 TITLE_CHARS = 60
@@ -91,18 +91,12 @@ def create(
 
 def update(db: Db, conversation_id: int, **columns: object) -> None:
     """Set columns of `conversations`."""
-    _set(db, "conversations", "id", conversation_id, columns)
+    rows.assign(db, "conversations", conversation_id, columns)
 
 
 def update_thread(db: Db, conversation_id: int, **columns: object) -> None:
     """Set columns of `threads`."""
-    _set(db, "threads", "conversation_id", conversation_id, columns)
-
-
-def _set(db: Db, table: str, key: str, row_id: int, columns: dict[str, object]) -> None:
-    if columns:
-        assignments = ", ".join(f"{name} = ?" for name in columns)
-        db.execute(f"UPDATE {table} SET {assignments} WHERE {key} = ?", (*columns.values(), row_id))
+    rows.assign(db, "threads", conversation_id, columns)
 
 
 def list_page(db: Db, tenant_id: int, query: List) -> ConversationPage:
@@ -117,12 +111,12 @@ def list_page(db: Db, tenant_id: int, query: List) -> ConversationPage:
         filters["t.state != 'idle'"] = ()
     if query.title:
         filters["instr(casefold(c.title), ?)"] = (query.title.casefold(),)
-    rows = db.execute(
+    fetched = db.execute(
         f"{_SELECT} WHERE {' AND '.join(filters)} ORDER BY t.rank DESC, t.conversation_id DESC LIMIT ?",
         [*(value for values in filters.values() for value in values), query.limit + 1],
     ).fetchall()
-    found = [_conversation(row) for row in rows[: query.limit]]
-    return ConversationPage(found, f"{found[-1].rank}:{found[-1].id}" if len(rows) > query.limit else None)
+    found = [_conversation(row) for row in fetched[: query.limit]]
+    return ConversationPage(found, f"{found[-1].rank}:{found[-1].id}" if len(fetched) > query.limit else None)
 
 
 def _place(cursor: str) -> tuple[int, int]:

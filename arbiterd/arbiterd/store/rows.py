@@ -14,10 +14,14 @@ def insert(db: Db, table: str, **columns: object) -> int:
 
 def update(db: Db, table: str, row_id: int, **columns: object) -> None:
     """Set the columns that are not None."""
-    given = {name: value for name, value in columns.items() if value is not None}
-    assignments = ", ".join(f"{name} = ?" for name in given)
-    if given:
-        db.execute(f"UPDATE {table} SET {assignments} WHERE rowid = ?", (*given.values(), row_id))
+    assign(db, table, row_id, {name: value for name, value in columns.items() if value is not None})
+
+
+def assign(db: Db, table: str, row_id: int, columns: Mapping[str, object]) -> None:
+    """Set every column given; None makes it null."""
+    if columns:
+        assignments = ", ".join(f"{name} = ?" for name in columns)
+        db.execute(f"UPDATE {table} SET {assignments} WHERE rowid = ?", (*columns.values(), row_id))
 
 
 def owned(db: Db, select: str, kind: str, tenant_id: int, row_id: int) -> Any:
