@@ -26,16 +26,16 @@ async def test_schedules_fire_again_after_a_reinstall_and_the_failure_shows_mean
     missing.write_text("raise ImportError('being reinstalled')")
     home.start(PYTHONPATH=str(tmp_path))
 
-    status = await reaches(client, GetStatus(), lambda status: status.failing_tasks)
-    assert status.failing_tasks == {"scheduler": "ImportError: being reinstalled"}
+    status = await reaches(client, GetStatus(), lambda status: status.failing_work)
+    assert status.failing_work == {"scheduler": "ImportError: being reinstalled"}
     assert "scheduler (ImportError: being reinstalled)" in home.run("arbiterctl", "status").stdout
     doctor = home.run("arbiterctl", "doctor", "--json")
-    [check] = [each for each in json.loads(doctor.stdout)["checks"] if each["check"] == "tasks"]
+    [check] = [each for each in json.loads(doctor.stdout)["checks"] if each["check"] == "background"]
     assert (doctor.returncode, check["status"]) == (1, "failed") and "scheduler" in check["detail"]
 
     missing.unlink()
     assert [run.result_summary for run in await ended_runs(client, 1)] == ["echo: ping"]
-    await reaches(client, GetStatus(), lambda status: not status.failing_tasks)
+    await reaches(client, GetStatus(), lambda status: not status.failing_work)
     assert take_log(home).count("`scheduler` failed") == 1
 
 
@@ -46,7 +46,7 @@ async def test_a_loop_takes_up_the_round_that_failed(home, client, model):
            BEGIN SELECT raise(ABORT, 'broken'); END"""
     )
     number = (await client.call(StartLoop("work"))).conversation_id
-    await reaches(client, GetStatus(), lambda status: f"loop {number}" in status.failing_tasks)
+    await reaches(client, GetStatus(), lambda status: f"loop {number}" in status.failing_work)
     home.sql("DROP TRIGGER broken")
     loop = await reaches(client, GetLoop(number), lambda loop: loop.state == "done")
     assert loop.rounds == len(model.requests) == 1

@@ -65,7 +65,7 @@ def test_the_features_work_on_the_oldest_supported_sqlite(wire, home, model):
     )
     assert home.run("arbiterctl", "import", exported).returncode == 0
     assert wire.call("conversation.search", query="swimming")["hits"]
-    assert wire.call("daemon.status")["failing_tasks"] == {}
+    assert wire.call("daemon.status")["failing_work"] == {}
 
 
 def test_an_older_sqlite_is_named_with_the_fix_before_anything_is_written(tmp_path, monkeypatch):

@@ -15,24 +15,14 @@ from arbiter_protocol.methods.daemon import GetStatus
 from arbiter_protocol.methods.shell import RunShell
 from arbiter_protocol.methods.tasks import Land
 from tests.reliability import invariants
+from tests.reliability.scripted_agent import obeying
 from tests.support.chat import Chat
-from tests.support.script import Say, call
+from tests.support.script import Say
 from tests.support.tools import needs_bubblewrap
 from tests.support.waiting import eventually
 
 CLIENTS = 4
 numbers = itertools.count()
-
-
-def respond(seen):
-    role, text = seen.messages[-1]
-    if role == "user" and text.startswith("run "):
-        return call("shell", command=text.removeprefix("run "))
-    if role == "user" and text == "job":
-        return call("shell", command="sleep 600", background=True, timeout=0.1)
-    if role == "user" and text == "question":
-        return call("ask", question="Which one?")
-    return Say("r" * 300, chunk_chars=100)
 
 
 async def visit(turns, conversation_id=None):
@@ -86,7 +76,7 @@ async def test_memory_tasks_files_and_the_disk_stay_flat(home, model, connect, s
     home.configure("cache_mib = 0", "context_window = 8000", invariants.hooks(home))
     for_tasks, for_rewinds = (invariants.UserProject(home, name) for name in ("tasks", "rewinds"))
     home.start()
-    model.respond = respond
+    model.respond = obeying(Say("r" * 300, chunk_chars=100))
     client, lasting, taken = await connect(), await visit(turns), []
     for _ in range(samples):
         for n in range(rounds):

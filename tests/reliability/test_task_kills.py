@@ -21,23 +21,13 @@ from arbiter_protocol.methods.tasks import CleanTask, Land
 from tests.reliability import invariants
 from tests.reliability.invariants import UserProject, made_in
 from tests.reliability.killing import random_kills
+from tests.reliability.scripted_agent import obeying
 from tests.support.chat import Chat
-from tests.support.script import Say, call
+from tests.support.script import Say
 from tests.support.tools import needs_bubblewrap
 from tests.support.waiting import eventually
 
 numbers = itertools.count()
-
-
-def respond(seen):
-    role, text = seen.messages[-1]
-    if role == "user" and text.startswith("run "):
-        return call("shell", command=text.removeprefix("run "))
-    if role == "user" and text == "job":
-        return call("shell", command="setsid sleep 600 & sleep 600", background=True, timeout=0.1)
-    if role == "user" and text == "question":
-        return call("ask", question="Which one?")
-    return Say("done")
 
 
 class Worker:
@@ -178,7 +168,7 @@ class RewindWorker(Worker):
 @pytest.mark.timeout(7200)
 @pytest.mark.parametrize("kills", [2, pytest.param(150, marks=pytest.mark.torture)])
 async def test_random_kills_lose_no_work_and_spare_the_users_checkout(home, model, kills):
-    model.respond, done = respond, collections.Counter()
+    model.respond, done = obeying(Say("done")), collections.Counter()
     shared, rewound = UserProject(home, "shared"), UserProject(home, "rewound")
     check = f'[projects."{shared.path}"]\ncheck = "test ! -e forbidden"\n'
     home.configure(tables=check + invariants.hooks(home, needs_you="sleep 600"))

@@ -43,7 +43,7 @@ async def status(daemon: Daemon, caller: Caller, params: m.GetStatus) -> m.Daemo
         tasks=len(asyncio.all_tasks()),
         last_flush=None if writer.last_commit is None else int(writer.last_commit),
         write_error=writer.error,
-        failing_tasks=dict(daemon.store.supervisor.failing),
+        failing_work=dict(daemon.store.supervisor.failing),
         memory_bytes=_resident_bytes(),
         database_bytes=daemon.store.size(),
     )

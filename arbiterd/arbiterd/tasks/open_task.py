@@ -102,7 +102,7 @@ class OpenTask:
         if self.task.landed or self.task.problem:
             self.task = await self.records.save(replace(self.task, landed=None, problem=None))
             await self.records.announce(self.task.project)
-        if not snapshots.has_checkout(self.task):
+        if not await asyncio.to_thread(snapshots.has_checkout, self.task):
             remarks = await self.fill_checkout(
                 refs, sender, lambda stage, done, total: activity(STAGES[stage])
             )

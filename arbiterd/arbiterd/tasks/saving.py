@@ -15,7 +15,7 @@ from arbiterd.tasks.repositories.snapshots import TaskSnapshot
 async def require_no_nested_work(agent: AgentRepository, snapshot: TaskSnapshot) -> None:
     """Refuse if a submodule, or another repository in the checkout, holds work. No branch could keep that."""
     task = agent.task
-    if not snapshots.has_checkout(task):
+    if not await asyncio.to_thread(snapshots.has_checkout, task):
         return
     known = await checkouts.submodules(snapshots.working_files(agent.project, task))
     folders = await asyncio.to_thread(checkouts.non_empty, task.checkout, {*known, *snapshot.nested})
@@ -28,7 +28,7 @@ async def require_no_nested_work(agent: AgentRepository, snapshot: TaskSnapshot)
 
 async def left_out(agent: AgentRepository, snapshot: TaskSnapshot) -> list[str]:
     """List what is in the checkout, but would be on no branch. Likely secrets come first."""
-    if not snapshots.has_checkout(agent.task):
+    if not await asyncio.to_thread(snapshots.has_checkout, agent.task):
         return []
     ignored = await snapshots.ignored_files(agent.project, agent.task)
     return [*snapshot.secrets, *ignored, *(f"{each}/" for each in snapshot.nested)]

@@ -164,7 +164,7 @@ class TaskService:
         for task in await self._store.read(tasks.visible):
             if task.tenant_id == tenant_id:
                 conversation, size = await self._store.read(conversations.get, task.id), None
-                if snapshots.has_checkout(task):
+                if await asyncio.to_thread(snapshots.has_checkout, task):
                     size = await asyncio.to_thread(checkouts.disk_use, task.checkout)
                 found.append(TaskOnDisk(conversation, size))
         return found
@@ -205,7 +205,8 @@ class TaskService:
 
     async def _has_nothing_left(self, task: Task) -> bool:
         """Return whether both the checkout and the project are gone."""
-        return not snapshots.has_checkout(task) and await Project.find(task.project) is None
+        has_checkout = await asyncio.to_thread(snapshots.has_checkout, task)
+        return not has_checkout and await Project.find(task.project) is None
 
     async def follow_project(self, conversation_id: int, folder: str) -> None:
         """Tell every task of a project where that has moved to. A task's workspace can change in no other way."""
@@ -223,7 +224,7 @@ class TaskService:
         for each in moving:
             async with self._locks.of(each.id):
                 task = replace(await self._records.get(each.id), project=path)
-                if snapshots.has_checkout(task):
+                if await asyncio.to_thread(snapshots.has_checkout, task):
                     with explained():
                         await asyncio.to_thread(checkouts.borrow_objects, found, task.checkout)
                 await self._records.save(task)

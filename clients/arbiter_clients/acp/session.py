@@ -170,13 +170,14 @@ class EditorSession:
     def show(self, text: str) -> None:
         self._relay.add(*self._relay.builder.note(content.fenced(text)))
 
-    async def confirm(self, question: str) -> bool:
+    async def confirm(self, question: str) -> bool | None:
         call_id = f"question-{os.getpid()}-{next(self._questions)}"
         title, shown = question.partition("\n")[0], content.output(question)
         self._relay.add(schema.ToolCallStart(session_update="tool_call", tool_call_id=call_id, title=title))
         await self._relay.catch_up()
         call = schema.ToolCallUpdate(tool_call_id=call_id, title=title, content=shown)
-        agreed = await self._relay.ask(call, _YES_OR_NO) == "yes"
+        answer = await self._relay.ask(call, _YES_OR_NO)
+        agreed = None if answer is None else answer == "yes"
         self._relay.add(progress(call_id, status="completed" if agreed else "failed"))
         return agreed
 

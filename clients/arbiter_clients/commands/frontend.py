@@ -22,7 +22,8 @@ class Frontend(Protocol):
     def show(self, text: str) -> None:
         """Print plain text, here only. The frontend makes it safe to display."""
 
-    async def confirm(self, question: str) -> bool: ...
+    async def confirm(self, question: str) -> bool | None:
+        """Return the answer, or None if the user closes the question without one."""
 
     async def choose(self, title: str, options: list[str]) -> int | None:
         """Return the index of the option picked, or None. A frontend with no picker shows the options.

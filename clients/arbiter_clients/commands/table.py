@@ -90,18 +90,11 @@ def is_built_in(word: str) -> bool:
 
 async def runnable_skills(client: Client, conversation_id: int) -> list[SkillInfo]:
     """List the skills and prompt commands to offer beside the built-in commands."""
-    return [
-        each
-        for each in await _skills(client, conversation_id)
-        if each.runnable and not is_built_in(each.name)
-    ]
-
-
-async def _skills(client: Client, conversation_id: int) -> list[SkillInfo]:
     try:
-        return (await client.call(ListSkills(conversation_id))).skills
-    except ArbiterError:  # An older daemon has none.
+        skills = (await client.call(ListSkills(conversation_id))).skills
+    except ArbiterError:  # The conversation may have been purged. The built-in commands are still offered.
         return []
+    return [each for each in skills if each.runnable and not is_built_in(each.name)]
 
 
 def find(line: str) -> tuple[Command, str] | None:
@@ -150,7 +143,7 @@ def _describe_family(line: str, family: list[Command]) -> str:
 
 async def _run_skill(frontend: Frontend, word: str, line: str) -> None:
     """Send the line as it is, for the daemon to expand. A file's name, as in `/notes.txt is wrong`, is sent too."""
-    skills = await _skills(frontend.client, frontend.conversation_id)
+    skills = (await frontend.client.call(ListSkills(frontend.conversation_id))).skills
     skill = next((each for each in skills if word in (each.name.lower(), each.alias.lower())), None)
     if skill and skill.error:
         raise invalid(f"/{word} cannot run. {skill.path}: {skill.error}")

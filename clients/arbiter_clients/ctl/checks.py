@@ -65,8 +65,8 @@ def examine(target: Target) -> Iterator[tuple[str, Finding]]:
         ):
             yield name, _guarded(partial(check, daemon)) if daemon else _NO_DAEMON
         yield "database", _guarded(partial(_database, daemon))
-        if daemon and (tasks := _guarded(partial(_tasks, daemon))).status != "ok":
-            yield "tasks", tasks
+        if daemon and (work := _guarded(partial(_background_work, daemon))).status != "ok":
+            yield "background", work
     if service.enabled():
         yield "linger", _linger()
 
@@ -136,7 +136,7 @@ def _model(daemon: BlockingClient) -> Finding:
         )
         return Finding("failed", f"{model} needs the embedded server, which is not installed.", fix)
     try:
-        served = [each.id for each in daemon.call(ListModels(provider)).models]
+        served = daemon.call(ListModels(provider)).models
     except ArbiterError as error:
         if error.code != Code.MODEL:
             raise
@@ -145,10 +145,9 @@ def _model(daemon: BlockingClient) -> Finding:
     if not served:  # Not every server lists its models.
         fix = "If turns fail, check its base_url."
         return Finding("warning", f"{provider} answers, but lists no models.", fix)
-    if model in served or f"{model}:latest" in served:
-        return Finding("ok", f"{provider} answers, and serves {name}.")
-    fix = "If turns fail, choose a model from `arbiterctl models`."
-    return Finding("warning", f"{provider} answers, but does not list {name}.", fix)
+    if unlisted := daemon.call(DescribeModel(model, ask_server=True)).note:
+        return Finding("warning", unlisted, "If turns fail, choose a model from `arbiterctl models`.")
+    return Finding("ok", f"{provider} answers, and serves {name}.")
 
 
 def _sandbox(daemon: BlockingClient) -> Finding:
@@ -181,10 +180,12 @@ def _search(daemon: BlockingClient) -> Finding:
     )
 
 
-def _tasks(daemon: BlockingClient) -> Finding:
-    if not (failing := daemon.call(GetStatus()).failing_tasks):
-        return Finding("ok", "No background task is failing.")
-    detail = " ".join(f"The task `{name}` is failing ({error})." for name, error in failing.items())
+def _background_work(daemon: BlockingClient) -> Finding:
+    if not (failing := daemon.call(GetStatus()).failing_work):
+        return Finding("ok", "No background work is failing.")
+    detail = " ".join(
+        f"The background work `{name}` is failing ({error})." for name, error in failing.items()
+    )
     fix = "The daemon keeps trying. See `arbiterctl logs` for the cause; after an upgrade, run `arbiterctl restart`."
     return Finding("failed", detail, fix)
 

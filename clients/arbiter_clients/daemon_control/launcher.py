@@ -15,7 +15,7 @@ from arbiter_clients.connection.blocking import BlockingClient
 from arbiter_clients.connection.target import Disconnected, Unreachable, out_of_reach, try_connect
 from arbiter_clients.daemon_control import service
 from arbiter_protocol import paths
-from arbiter_protocol.errors import ArbiterError, Code
+from arbiter_protocol.errors import ArbiterError
 from arbiter_protocol.methods.daemon import Ping
 from arbiter_protocol.occupancy import home_is_locked
 
@@ -154,8 +154,7 @@ def _connect_if_ready() -> socket.socket | None:
         except Disconnected:
             return None
         except ArbiterError as error:
-            if error.code != Code.METHOD_NOT_FOUND:
-                raise Unreachable(error.message) from None
+            raise Unreachable(error.message) from None
         if heard:
             return None
         undo.pop_all()

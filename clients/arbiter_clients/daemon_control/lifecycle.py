@@ -61,8 +61,7 @@ class RunningDaemon:
         if not (self._client and status):
             return None
         pid = processes.answering_pid(self._client)
-        is_older = "version" in status and "home" not in status
-        return pid if is_older or pid == status.get("pid") else None
+        return pid if pid == status.get("pid") else None
 
     def _connect(self) -> dict[str, Any] | None:
         """Return the daemon's status, if it answers."""
@@ -70,8 +69,7 @@ class RunningDaemon:
         try:
             self._client = BlockingClient(LocalTarget().connect(start=False), timeout=timeout)
             status = self._client.call_any_version(GetStatus())
-            with contextlib.suppress(ArbiterError):  # An older daemon lacks this method.
-                self.arguments = self._client.call(GetInvocation()).arguments
+            self.arguments = self._client.call(GetInvocation()).arguments
         except (Unreachable, ArbiterError) as error:
             self.__exit__()
             self._client = None

@@ -35,7 +35,7 @@ class Ping(Method[Empty]):
 class DaemonStatus(Struct):
     """The daemon's state. `dirty` counts conversations with unsaved state; `write_error` is set while saving fails.
 
-    `failing_tasks` has the name and last error of each background task that is being restarted.
+    `failing_work` has the name and last error of each piece of background work that is being restarted.
     """
 
     version: str
@@ -52,7 +52,7 @@ class DaemonStatus(Struct):
     write_error: str | None
     memory_bytes: int
     database_bytes: int
-    failing_tasks: dict[str, str] = {}
+    failing_work: dict[str, str] = {}
 
 
 @method("daemon.status", repeatable=True)

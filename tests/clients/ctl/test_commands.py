@@ -108,6 +108,13 @@ def test_doctor_tells_what_is_wrong(daemon):
     ]
 
 
+def test_doctor_agrees_with_the_daemon_on_whether_a_model_is_listed(daemon, model):
+    name = rpc("model.get")["model"].partition("/")[2]
+    for listed, status in [(f"{name}-20251001", "ok"), ("another", "warning")]:
+        model.pages["/v1/models"] = {"data": [{"id": listed}]}
+        assert findings(daemon)["model"] == status
+
+
 @pytest.mark.parametrize("program", [arbiter, arbiterctl])
 def test_every_command_has_help_that_fits_a_terminal(program):
     [commands] = program.parser()._subparsers._group_actions

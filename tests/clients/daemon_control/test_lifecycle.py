@@ -18,12 +18,16 @@ from tests.support.script import Say, call
 from tests.support.waiting import wait_until
 
 OLD_DAEMON = """
-import json, socket, sys
+import json, os, socket, sys
 server = socket.socket(socket.AF_UNIX)
 server.bind(sys.argv[1])
 server.listen()
 print(flush=True)
-known = {"daemon.status": {"version": "0.0.1", "pid": 1}, "daemon.ping": {}}
+known = {
+    "daemon.status": {"version": "0.0.1", "pid": os.getpid()},
+    "daemon.invocation": {"arguments": [], "database": ""},
+    "daemon.ping": {},
+}
 while True:
     with server.accept()[0] as peer:
         for request in map(json.loads, peer.makefile()):

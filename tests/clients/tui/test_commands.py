@@ -126,6 +126,11 @@ async def test_rewind_offers_to_restore_files_and_says_what_it_did(attach, clien
     before, tui = await chat.history(), await attach()
 
     await tui.press("Ctrl-w r Down Enter")
+    await tui.sees("Put back 1 file")
+    await tui.press("Esc")
+    assert (tui.pane.conversation_id, tui.pane.composer.text) == (chat.id, "")
+
+    await tui.press("Ctrl-w r Down Enter")
     await tui.sees("Put back 1 file", "delete  a.txt", "Left alone", "b.txt: someone else changed it")
     await tui.press("n")
     await tui.sees("No files were restored.", "Job (fork) [2]")

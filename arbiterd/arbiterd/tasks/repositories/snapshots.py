@@ -41,13 +41,14 @@ def working_files(project: Project, task: Task) -> Project:
 
 
 def has_checkout(task: Task) -> bool:
-    """An empty folder is a checkout that was deleted, and not one in which every file was."""
+    """Return whether the checkout is on disk. An empty folder counts as deleted. It blocks: use a thread."""
     return task.ready and os.path.isdir(task.checkout) and bool(os.listdir(task.checkout))
 
 
 async def take(agent: AgentRepository, refs: TaskRefs) -> TaskSnapshot:
     """Bring the task's refs and branch up to date. If the checkout is gone, they already hold all that is left."""
-    snapshot = await _copy_to_project(agent, refs) if has_checkout(agent.task) else TaskSnapshot(refs)
+    is_on_disk = await asyncio.to_thread(has_checkout, agent.task)
+    snapshot = await _copy_to_project(agent, refs) if is_on_disk else TaskSnapshot(refs)
     base = await base_commit(agent.project, agent.task, snapshot)
     return replace(snapshot, changes=await _count_changes(agent.project, base, snapshot.refs.files))
 

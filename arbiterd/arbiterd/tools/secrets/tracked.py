@@ -65,6 +65,7 @@ class _Reader:
         self._sure: set[Value] = set()
         self._possible: set[Value] = set()
         self._bytes = 0
+        self._skipped_large_file = False
 
     async def read(self, refresh: bool) -> TrackedSecrets:
         if self._secrets and not refresh:
@@ -93,7 +94,8 @@ class _Reader:
             lambda: (KnownValues(self._sure), KnownValues(self._sure | self._possible))
         )
         in_index = any(by_name or self._is_secret.get(blob) for blob, by_name in staged.items())
-        problem = f"They come to over {_MOST_BYTES // MIB} MiB." if self._bytes > _MOST_BYTES else None
+        is_too_much = self._skipped_large_file or self._bytes > _MOST_BYTES
+        problem = f"They come to over {_MOST_BYTES // MIB} MiB." if is_too_much else None
         return TrackedSecrets(in_index, sure, possible, problem)
 
     def _staged_suspects(self, listed: commands.GitResult) -> _Suspects:
@@ -123,6 +125,7 @@ class _Reader:
         if new := [each for each in suspects if each not in self._is_secret]:
             sizes = await blobs.sizes(self._git, new)
             wanted = {blob: size for blob, size in sizes.items() if size <= _MOST_BYTES}
+            self._skipped_large_file |= len(wanted) < len(sizes)
             async for contents in blobs.read(self._git, wanted):
                 await asyncio.to_thread(add, contents)
 

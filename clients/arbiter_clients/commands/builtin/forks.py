@@ -68,10 +68,9 @@ async def rewind(frontend: Frontend, rest: str) -> None:
     failure, agreed, between_turns = None, False, False
     try:
         files = await client.call(RestoreFiles(original, entry.id, dry_run=True, checkpoints=True))
-        agreed = await _confirm(frontend, "Put back {} as before that message?", files, conversation.cwd)
-        if files.between_turns and (agreed or not files.restored):
-            between_turns = await frontend.confirm(restores.between_turns_question(files, conversation.cwd))
-            agreed = agreed or between_turns
+        if (answers := await _ask_what_to_restore(frontend, files, conversation.cwd)) is None:
+            return
+        agreed, between_turns = answers
     except ArbiterError as error:  # The conversation can still be rewound.
         failure = error
     await _fork_before(frontend, conversation, entry)
@@ -93,6 +92,19 @@ async def rewind(frontend: Frontend, rest: str) -> None:
             else "No files need restoring."
         )
     frontend.show("\n".join([summary, *restores.remarks(files, conversation.cwd)]))
+
+
+async def _ask_what_to_restore(
+    frontend: Frontend, files: RestoredFiles, workspace: str
+) -> tuple[bool, bool] | None:
+    """Return whether to restore files, and whether also those changed between turns. None cancels the rewind."""
+    agreed = await _confirm(frontend, "Put back {} as before that message?", files, workspace)
+    if agreed is None:
+        return None
+    if not files.between_turns or (files.restored and not agreed):
+        return agreed, False
+    between_turns = await frontend.confirm(restores.between_turns_question(files, workspace))
+    return None if between_turns is None else (agreed or between_turns, between_turns)
 
 
 async def _fork_before(frontend: Frontend, original: Conversation, entry: Entry) -> None:
@@ -123,7 +135,7 @@ async def undo_rewind(frontend: Frontend, rest: str) -> None:
     frontend.show("\n".join([summary, *restores.remarks(files, workspace)]))
 
 
-async def _confirm(frontend: Frontend, question: str, files: RestoredFiles, workspace: str) -> bool:
+async def _confirm(frontend: Frontend, question: str, files: RestoredFiles, workspace: str) -> bool | None:
     """List the files and ask whether to change them, if there are any. `question` has a place for their count."""
     if not files.restored:
         return False

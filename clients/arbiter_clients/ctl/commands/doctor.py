@@ -1,7 +1,7 @@
 """Check the installation, and give the fix for each fault.
 
 Checks the settings, socket, versions, keys, model, sandbox, ripgrep and
-database, and names any background task that is failing. It starts the daemon if
+database, and names any background work that is failing. It starts the daemon if
 none runs, and asks the model's provider for its list of models, which costs
 nothing. It changes no file of yours.
 
@@ -29,7 +29,7 @@ def run(arguments: argparse.Namespace, target: Target) -> int:
         findings.append({"check": name, **finding._asdict()})
         if not arguments.json:
             text = finding.detail + (f"\nFix: {finding.fix}" if finding.fix else "")
-            report(arguments, None, f"{finding.status:9}{name:10}" + text.replace("\n", "\n" + " " * 19))
+            report(arguments, None, f"{finding.status:9}{name:11}" + text.replace("\n", "\n" + " " * 20))
     healthy = all(each["status"] != "failed" for each in findings)
     report(arguments, {"ok": healthy, "checks": findings}, "")
     return 0 if healthy else 1

@@ -2,7 +2,7 @@
 
 Shows its version and uptime, how many clients, running turns and loaded and
 dirty (not yet saved) conversations it has, its last flush and any write error,
-the size of its memory and database, and any background task that is failing.
+the size of its memory and database, and any background work that is failing.
 It never starts a daemon.
 
 exit status:
@@ -50,7 +50,7 @@ _LABELS = {
     "write_error": "write error",
     "memory_bytes": "memory",
     "database_bytes": "database",
-    "failing_tasks": "failing tasks",
+    "failing_work": "failing work",
 }
 
 
@@ -59,8 +59,8 @@ def _show(name: str, value: Any) -> str:
         return "none"
     if name.endswith("_bytes"):
         return f"{value / MIB:.1f} MiB"
-    if name == "failing_tasks":
-        return "; ".join(f"{task} ({error})" for task, error in value.items()) or "none"
+    if name == "failing_work":
+        return "; ".join(f"{work} ({error})" for work, error in value.items()) or "none"
     if name == "uptime":
         days, seconds = divmod(int(value), 86400)
         return f"{f'{days}d ' if days else ''}{seconds // 3600}:{seconds // 60 % 60:02}:{seconds % 60:02}"

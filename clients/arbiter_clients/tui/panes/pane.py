@@ -179,13 +179,14 @@ class Pane:
         self.transcript.to_bottom()
         self.transcript.note(text)
 
-    async def confirm(self, question: str) -> bool:
+    async def confirm(self, question: str) -> bool | None:
         """The question is expected if the user has typed nothing since the key that led to it."""
         editor = self.owner.focused.composer.editor
         dialog = QuestionDialog(self.context, editor, "Confirm", {"n": "No", "y": "Yes"}, question)
         if self.context.input.awaited is asyncio.current_task():
             dialog.expected = dialog.selecting = True
-        return await self.context.ask(dialog) == "y"
+        answer = await self.context.ask(dialog)
+        return None if answer is None else answer == "y"
 
     async def choose(self, title: str, options: list[str]) -> int | None:
         self._picker = PickerDialog(title, options)

@@ -4,6 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from arbiter_protocol.limits import MIB
 from arbiter_protocol.methods.conversations import Update
 from arbiter_protocol.methods.jobs import GetJobOutput
 from arbiterd.tools.secrets import tracked
@@ -100,6 +101,16 @@ async def test_a_tracked_secret_is_known_even_when_its_file_is_gone(tmp_path):
         sh(tmp_path, line)
         found = await tracked.find(str(inner))
         assert (found.in_index, found.problem) == (is_tracked, None)
+
+
+@needs_git
+@needs_bubblewrap
+@pytest.mark.parametrize("name", ["terraform.tfstate", "bundle.pem"])
+async def test_a_secret_too_large_to_read_makes_commands_ask_even_once_deleted(use, chat, home, name):
+    work = commit_all(home.work, {name: "PRIVATE KEY\npassword=hush\n" + "\n" * 4 * MIB})
+    sh(work, f"git rm -q {name} && git commit -qm gone")
+    await chat.call(Update, permissions="auto")
+    assert await use.asks("shell", command="git log -p") and "over 4 MiB" in use.asked.warning
 
 
 @needs_git
