@@ -13,6 +13,7 @@ from tests.bench.table import OURS, Goal, Row
 _KEYS = [chr(code) for code in range(0x400, 0x480)]  # Cyrillic: each is on the screen only once it is typed.
 _FILE_QUERIES = ("textsearch", "kernel/sched/fair", "e1000main", "mkfl")
 _POPUP_ROWS, _UNCLIPPED_CHARS = 10, 60
+_SECONDS_PER_KEY = 0.15  # This is 80 words a minute.
 
 
 @group
@@ -105,6 +106,19 @@ async def mentions(run):
                             samples[query, position].append(await screen.after(key, path) * 1000)
                         else:
                             screen.type(key)
-    yield Row("The first `@` file search, which lists the large tree (ms)", {OURS: first * 1000})
+        await ours.link.call("draft.set", conversation_id=thread, text="")
+        await ours.link.call("input.remember", text="Explain @README")
+        await ours.link.settle()
+        await ours.restart()
+        async with Screen.open(ours, ours.terminal(thread)) as screen:
+            await screen.shows(script.last_word)
+            for key in "Explain ":
+                screen.type(key)
+                await asyncio.sleep(_SECONDS_PER_KEY)
+            listed_ahead = await screen.after("@textsearch", "lib/textsearch.c")
+    yield Row("A user's very first `@` file search, which lists the large tree (ms)", {OURS: first * 1000})
+    yield Row(
+        "The first `@` after a restart, one word into a message (ms)", {OURS: listed_ahead * 1000}, Goal(50)
+    )
     slowest = max(map(statistics.median, samples.values()))
     yield Row("`@` file search, large tree, key to paint, slowest key (ms)", {OURS: slowest}, Goal(50))

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import time
 from collections.abc import Callable
 
 from arbiter_clients.commands.table import runnable_skills
@@ -16,7 +17,12 @@ from arbiter_protocol.methods.mentions import FileMatches, SearchFiles
 from arbiter_protocol.methods.skills import SkillInfo
 
 _TAB_SECONDS = 5  # Tab waits this long for the list of skills or files.
-_POLL_SECONDS = 0.1  # While the daemon lists the files, it is asked again this often.
+_POLL_SECONDS = 0.05  # While the daemon lists the files, it is asked again this often.
+_LIST_AHEAD_SECONDS = 60  # While the user types, the daemon is asked this often to have the files listed.
+_RECENT_LINES, _LINE_CHARS = (
+    100,
+    2000,
+)  # This much of the input history shows whether the user mentions files.
 _OUTSIDE = ("/", "~/", "../")  # Paths that start so are completed by Tab alone, as in a shell.
 
 
@@ -36,6 +42,7 @@ class Suggestions:
         self._answered = asyncio.Event()  # This is set once `_files` has the matches of `_mention`.
         self._query_changed = asyncio.Event()
         self._refresh = False
+        self._listed_ahead = (0, 0.0)  # This is a conversation's id, and a time.
 
     def update(self) -> None:
         editor = self._editor
@@ -49,6 +56,8 @@ class Suggestions:
         else:
             self._mention = None
             self._suggest_commands(knows_skills=bool(self._skills_lookup and self._skills_lookup.done()))
+            if editor.typing:
+                self._list_files_ahead()
 
     async def complete(self, cwd: str, step: int) -> None:
         """Do what Tab does, once the daemon has said what there is."""
@@ -96,6 +105,18 @@ class Suggestions:
         popup = self._editor.popup
         if not (self._mention or (popup and (popup.moved or popup.cycles))):
             self._suggest_commands(knows_skills=True)
+
+    def _list_files_ahead(self) -> None:
+        """Have the list ready before the first `@`. It takes memory, so only those who mention files get it."""
+        conversation_id, now = self._conversation_id(), time.monotonic()
+        last_id, last_time = self._listed_ahead
+        if conversation_id == last_id and now < last_time + _LIST_AHEAD_SECONDS:
+            return
+        self._listed_ahead = conversation_id, now
+        recent = (each[:_LINE_CHARS] for each in self._context.history.lines[-_RECENT_LINES:])
+        if any(syntax.mentions(each) for each in recent if "@" in each):
+            search = self._context.client.call(SearchFiles(conversation_id, "", limit=1))
+            self._context.spawn("list files", search, quiet=True)
 
     def _suggest_files(self, mention: syntax.OpenMention) -> None:
         """The last matches stay on show until the new ones come, so that the popup does not flicker."""

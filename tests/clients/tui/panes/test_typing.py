@@ -1,4 +1,5 @@
 import os
+from pathlib import Path
 from urllib.parse import quote
 
 import pytest
@@ -9,6 +10,8 @@ from arbiter_protocol.methods.daemon import Flush
 from arbiter_protocol.methods.turns import Send
 from arbiter_protocol.methods.views import RememberInput
 from tests.support.skills import put
+from tests.support.tools import running
+from tests.support.waiting import eventually
 
 PNG = b"\x89PNG\r\n\x1a\n"
 LONG = "".join(f"line {number} of a long paste\n" for number in range(1000))
@@ -81,6 +84,22 @@ async def test_one_popup_offers_files_and_commands(attach, model, home):
     assert [each.name for each in (await sent(tui)).attachments] == ["config/"]
     await tui.press("Up Up")  # A recalled line opens no popup, which would take the arrows.
     assert tui.pane.composer.text == prompt.text
+
+
+async def test_files_are_listed_ahead_only_for_a_user_who_mentions_them(attach, home):
+    def is_listing():
+        children = " ".join(map(Path.read_text, Path(f"/proc/{home.process.pid}/task").glob("*/children")))
+        return any(str(pid) in children.split() for pid in running("arbiterd.mentions.search_child"))
+
+    tui = await attach()
+    await tui.type("mail me@example.com")
+    await sent(tui)
+    await tui.client.call(RememberInput("Explain @README"))
+    await tui.client.call(Flush())
+    tui = await attach()
+    assert not is_listing()
+    await tui.type("Explain")
+    await eventually(is_listing)
 
 
 async def test_a_long_paste_is_folded_only_on_the_screen(attach, home):
