@@ -10,9 +10,9 @@ import os
 import re
 import shutil
 import signal
-from asyncio.subprocess import PIPE, Process
 from collections.abc import AsyncIterator, Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
+from subprocess import PIPE, Popen
 from typing import IO
 
 from arbiter_protocol.errors import ArbiterError, Code
@@ -21,6 +21,7 @@ from arbiter_protocol.tasks import Tasks
 from arbiterd.git import settings as git_settings
 from arbiterd.git.listings import split_paths
 from arbiterd.git.repository import Repository
+from arbiterd.system import subprocesses
 from arbiterd.system.programs import SYSTEM_PATH, find_program
 
 SECONDS = 60.0
@@ -203,8 +204,9 @@ async def _start(
     environment |= {**(variables or {}), **_VARIABLES}
     environment |= git_settings.as_variables({**(settings or {}), **_SETTINGS})
     try:
-        process = await asyncio.create_subprocess_exec(
-            *(git, f"--git-dir={repository.git_dir}", f"--work-tree={repository.top}", *arguments),
+        process = Popen(  # This returns as soon as git has started.
+            (git, f"--git-dir={repository.git_dir}", f"--work-tree={repository.top}", *arguments),
+            bufsize=0,
             stdin=PIPE if isinstance(stdin, bytes) else stdin,
             stdout=PIPE,
             stderr=PIPE,
@@ -214,47 +216,51 @@ async def _start(
         )
     except OSError as error:
         raise GitError(f"git could not start in {repository.top}: {error.strerror}.") from None
+    code = subprocesses.watch_exit(process)
     try:
-        return await _exchange(process, stdin, on_errors)
+        output, errors = await _exchange(process, stdin, on_errors)
+        return GitResult(output, errors.decode(errors="replace").strip(), await asyncio.shield(code))
     finally:
-        await _end(process)
+        await _end(process, code)
 
 
 async def _exchange(
-    process: Process, stdin: bytes | IO[bytes], on_errors: Callable[[bytes], None] | None
-) -> GitResult:
+    process: Popen[bytes], stdin: bytes | IO[bytes], on_errors: Callable[[bytes], None] | None
+) -> tuple[bytes, bytes]:
+    """Give git its input. Returns its output, and the end of its errors."""
     assert process.stdout and process.stderr
-    if process.stdin and isinstance(stdin, bytes):
-        if not process.stdin.is_closing():  # Git may have ended already, and uvloop then refuses any write.
-            process.stdin.write(stdin)
-        process.stdin.close()
     tasks = Tasks()
-    errors = tasks.spawn("read git's errors", _last_bytes(process.stderr, on_errors))
+    if process.stdin and isinstance(stdin, bytes):
+        tasks.spawn("write git's input", subprocesses.write_and_close(process.stdin, stdin))
+    errors = tasks.spawn("read git's errors", _last_bytes(process.stderr.fileno(), on_errors))
     try:
         output = bytearray()
-        while data := await process.stdout.read(MIB):
+        while data := await subprocesses.read(process.stdout.fileno()):
             output += data
             if len(output) > OUTPUT_BYTES:
                 raise GitError(f"git printed over {OUTPUT_BYTES // MIB} MiB, and was stopped.")
-        return GitResult(bytes(output), (await errors).decode(errors="replace").strip(), await process.wait())
+        return bytes(output), await errors
     finally:
         await tasks.close()
 
 
-async def _last_bytes(stream: asyncio.StreamReader, show: Callable[[bytes], None] | None) -> bytes:
+async def _last_bytes(pipe: int, show: Callable[[bytes], None] | None) -> bytes:
     kept = b""
-    while data := await stream.read(MIB):
+    while data := await subprocesses.read(pipe):
         if show:
             show(data)
         kept = re.sub(_PROGRESS_LINE, b"", (kept + data)[-_ERROR_BYTES:])
     return kept
 
 
-async def _end(process: Process) -> None:
+async def _end(process: Popen[bytes], code: asyncio.Future[int]) -> None:
     """End git and its children. SIGTERM comes first, since it lets git remove its lock files."""
-    for number in (signal.SIGTERM, signal.SIGKILL):
-        if process.returncode is None:
-            with contextlib.suppress(ProcessLookupError, PermissionError):
-                os.killpg(process.pid, number)
-            with contextlib.suppress(TimeoutError):
-                await asyncio.wait_for(process.communicate(), _CLEAN_UP_SECONDS)
+    try:
+        for number in (signal.SIGTERM, signal.SIGKILL):
+            if process.returncode is None:
+                with contextlib.suppress(ProcessLookupError, PermissionError):
+                    os.killpg(process.pid, number)
+                await asyncio.wait([code], timeout=_CLEAN_UP_SECONDS)
+    finally:
+        for pipe in filter(None, (process.stdin, process.stdout, process.stderr)):
+            pipe.close()
