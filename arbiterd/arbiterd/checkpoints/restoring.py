@@ -4,6 +4,7 @@ import asyncio
 import os
 from collections import defaultdict
 from collections.abc import Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
 
 from arbiter_protocol.errors import conflict
 from arbiter_protocol.methods.agents import LostCommits, RestoredFiles
@@ -26,6 +27,7 @@ from arbiterd.store.store import Store
 from arbiterd.store.tools import checkpoints, edits
 
 _NO_COPY = "its copy is missing"
+_WRITES_AT_ONCE = 8  # The disk serves the syncs that wait together with one flush.
 
 
 class Restorer:
@@ -137,10 +139,12 @@ class Restorer:
         rows = await self._db.read(checkpoints.stores_of, owner_id)
 
         def apply_each(changes: list[Change], contents: Mapping[str, bytes]) -> None:
-            for each in changes:
-                pending.discard(each.path)
-                if reason := _apply_one(each, contents, workspace):
-                    plan.skipped[each.path] = reason
+            with ThreadPoolExecutor(_WRITES_AT_ONCE if contents else 1) as threads:
+                reasons = threads.map(lambda each: _apply_one(each, contents, workspace), changes)
+                for each, reason in zip(changes, reasons, strict=True):
+                    pending.discard(each.path)
+                    if reason:
+                        plan.skipped[each.path] = reason
 
         wanted: dict[str | None, dict[str, list[Change]]] = defaultdict(lambda: defaultdict(list))
         for change in plan.changes:
@@ -157,6 +161,7 @@ class Restorer:
                 )
         plan.skipped |= dict.fromkeys(pending, _NO_COPY)
         plan.changes = [each for each in plan.changes if each.path not in plan.skipped]
+        await asyncio.to_thread(versions.sync_folders, [each.path for each in plan.changes])
 
 
 async def _compare_commits(turns: list[Period], result: RestoredFiles) -> None:

@@ -4,9 +4,12 @@ import contextlib
 import errno
 import os
 import stat
+from collections.abc import Iterable
 from dataclasses import dataclass
+from pathlib import Path
 
 from arbiterd.checkpoints.selection import FILE_BYTES
+from arbiterd.system import files
 from arbiterd.tools.files.disk import draft_name, open_parent
 
 SYMLINK = 0o120000
@@ -99,39 +102,31 @@ def remove_empty_folders(path: str, kept: str) -> None:
 def write(path: str, data: bytes, version: SavedVersion, old: FileOnDisk | None) -> None:
     """Replace a file at once. It keeps its owner and, but for what the version says, its permissions."""
     name, draft = os.path.basename(path), draft_name(path)
-    with open_parent(path, create=True) as folder:
-        with contextlib.suppress(FileNotFoundError):
-            os.unlink(draft, dir_fd=folder)
-        try:
-            if version.git_mode == SYMLINK:
-                os.symlink(data, draft, dir_fd=folder)
-            else:
-                _write_new(folder, draft, data, version, old if old and old.git_mode != SYMLINK else None)
-            with contextlib.suppress(FileNotFoundError, NotADirectoryError):
-                os.rmdir(name, dir_fd=folder)  # An empty folder may have taken the file's place.
-            os.rename(draft, name, src_dir_fd=folder, dst_dir_fd=folder)
-        except OSError:
-            with contextlib.suppress(OSError):
-                os.unlink(draft, dir_fd=folder)
-            raise
+    old = old if old and old.git_mode != SYMLINK else None
+    with open_parent(path, create=True) as folder, files.replacing(name, draft, folder):
+        if version.git_mode == SYMLINK:
+            os.symlink(data, draft, dir_fd=folder)
+        elif (mode := _permissions(version, old)) is not None:
+            files.write_new(draft, data, mode, old.status if old else None, folder)
+        else:
+            mode = 0o777 if version.git_mode == _EXECUTABLE else 0o666
+            files.write_new(draft, data, mode, folder=folder, use_umask=True)
+        with contextlib.suppress(FileNotFoundError, NotADirectoryError):
+            os.rmdir(name, dir_fd=folder)  # An empty folder may have taken the file's place.
 
 
-def _write_new(folder: int, name: str, data: bytes, version: SavedVersion, old: FileOnDisk | None) -> None:
-    mode = version.mode
-    if old and version.git_mode in (0, old.git_mode):
-        mode = old.status.st_mode & 0o777 if mode is None else mode
-    elif old and mode is None:
-        mode = old.status.st_mode & 0o666
-        if version.git_mode == _EXECUTABLE:
-            mode |= (mode & 0o444) >> 2
-    usual = 0o777 if version.git_mode == _EXECUTABLE else 0o666
-    flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL
-    with open(os.open(name, flags, usual if mode is None else 0o600, dir_fd=folder), "wb") as file:
-        file.write(data)
-        file.flush()
-        if old:
-            with contextlib.suppress(PermissionError):
-                os.fchown(file.fileno(), old.status.st_uid, old.status.st_gid)
-        if mode is not None:
-            os.fchmod(file.fileno(), mode)
-        os.fsync(file.fileno())
+def _permissions(version: SavedVersion, old: FileOnDisk | None) -> int | None:
+    """Return None if the file should get those of any new file."""
+    if version.mode is not None or old is None:
+        return version.mode
+    if version.git_mode in (0, old.git_mode):
+        return old.status.st_mode & 0o777
+    mode = old.status.st_mode & 0o666
+    return mode | (mode & 0o444) >> 2 if version.git_mode == _EXECUTABLE else mode
+
+
+def sync_folders(paths: Iterable[str]) -> None:
+    """Wait until it is on disk that these files were replaced or removed. Each folder is synced once."""
+    for folder in {os.path.dirname(each) for each in paths}:
+        with contextlib.suppress(OSError):  # The folder may have gone with its last file.
+            files.sync(Path(folder))

@@ -5,7 +5,6 @@ import errno
 import os
 import stat
 import threading
-import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -84,7 +83,9 @@ def load(path: str, *, large_images: bool = False) -> Version | None:
 
 def draft_name(path: str) -> str:
     """Name the file that will replace `path`. The name is fixed, so the next try removes one that a kill left."""
-    return f".arbiter-{zlib.crc32(os.fsencode(os.path.basename(path))):08x}"
+    import hashlib
+
+    return f".arbiter-{hashlib.sha256(os.fsencode(os.path.basename(path))).hexdigest()[:16]}"
 
 
 def swap(path: str, expected: str | None, data: bytes) -> bool:
@@ -97,8 +98,5 @@ def swap(path: str, expected: str | None, data: bytes) -> bool:
             raise OSError(errno.EACCES, "The file is read-only", path)
         os.makedirs(os.path.dirname(path), exist_ok=True)
         mode = stat.S_IMODE(status.st_mode) if status else 0o666 & ~_UMASK
-        write_atomically(Path(path), data, mode, draft_name(path))
-        if status and (status.st_uid, status.st_gid) != (os.geteuid(), os.getegid()):
-            with contextlib.suppress(PermissionError):
-                os.chown(path, status.st_uid, status.st_gid, follow_symlinks=False)
+        write_atomically(Path(path), data, mode, draft_name(path), owner=status)
         return True
