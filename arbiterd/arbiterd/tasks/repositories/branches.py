@@ -1,16 +1,20 @@
 """A task's branch and private refs in the user's repository. The refs keep what the task needs from `git gc`."""
 
+import asyncio
 import itertools
 import os
 import re
 import unicodedata
 from collections.abc import Collection
 from dataclasses import dataclass, fields
+from pathlib import Path
 
+from arbiterd.git.commands import GitError
 from arbiterd.store.tasks import Task
 from arbiterd.tasks.repositories.project import Project
 
 _NAME_CHARS = 40
+_STALE_LOCK_SECONDS = 2
 
 
 @dataclass(frozen=True)
@@ -60,7 +64,7 @@ async def read_refs(project: Project, task: Task) -> TaskRefs | None:
 
 
 async def write_refs(project: Project, task: Task, **values: str) -> None:
-    await project.update_refs(f"update {_prefix(task)}{name} {value}" for name, value in values.items())
+    await _update(project, task, [f"update {_prefix(task)}{name} {value}" for name, value in values.items()])
 
 
 async def publish(project: Project, task: Task, refs: TaskRefs, commit: str) -> bool:
@@ -73,7 +77,7 @@ async def publish(project: Project, task: Task, refs: TaskRefs, commit: str) -> 
         return False
     branch = f"refs/heads/{task.branch}"
     move = f"update {branch} {commit} {now}" if now else f"create {branch} {commit}"
-    await project.update_refs([move, f"update {_prefix(task)}published {commit}"])
+    await _update(project, task, [move, f"update {_prefix(task)}published {commit}"])
     return True
 
 
@@ -85,4 +89,26 @@ async def delete_refs(project: Project, task: Task, *, with_branch: bool) -> Non
     is_ours = with_branch and published and published == await project.tip(task.branch)
     if is_ours and not await project.checked_out_in(task.branch):
         lines.append(f"delete refs/heads/{task.branch} {published}")
-    await project.update_refs(lines)
+    await _update(project, task, lines)
+
+
+async def _update(project: Project, task: Task, instructions: list[str]) -> None:
+    """Update a task's refs. If a git that was killed has left them locked, unlock them and try again."""
+    try:
+        await project.update_refs(instructions)
+    except GitError:
+        if not await asyncio.to_thread(_lock_files, project, task):
+            raise
+        await asyncio.sleep(_STALE_LOCK_SECONDS)  # A git that still runs removes its own locks meanwhile.
+        for lock in await asyncio.to_thread(_lock_files, project, task):
+            await asyncio.to_thread(lock.unlink, missing_ok=True)
+        await project.update_refs(instructions)
+
+
+def _lock_files(project: Project, task: Task) -> list[Path]:
+    """List the locks on a task's refs. The branch's lock is ours only if `published`, which moves with it, has one."""
+    common_dir = project.repository.common_dir
+    found = list(Path(common_dir, _prefix(task)).glob("*.lock"))
+    if any(each.name == "published.lock" for each in found):
+        found.insert(0, Path(common_dir, f"refs/heads/{task.branch}.lock"))
+    return found

@@ -2,20 +2,22 @@
 
 import asyncio
 import os
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import IO
 
 from arbiter_protocol.errors import conflict
+from arbiter_protocol.tasks import Tasks
 from arbiterd.git import commands, repository
-from arbiterd.git.commands import GitResult
+from arbiterd.git.commands import GitError, GitResult
 from arbiterd.git.listings import join_lines
 from arbiterd.git.repository import Repository
 from arbiterd.store.tasks import Task
 from arbiterd.tasks.repositories import lfs
 
 LONGEST_SECONDS = 3600.0
+_FINISH_SECONDS = 5.0
 _NOBODY = {"user.name": "Arbiter", "user.email": "arbiter@localhost"}
 _DURABLE = {"core.fsync": "committed,reference", "core.fsyncMethod": "batch", "core.safecrlf": "false"}
 # These describe the user's own index, and must not apply to a task's.
@@ -35,6 +37,28 @@ _IN_PROGRESS = {
 def operation_in_progress(git_dir: str) -> str | None:
     """Name the rebase, merge or the like that waits in a checkout, if any does. It blocks: use a thread."""
     return next((what for name, what in _IN_PROGRESS.items() if os.path.exists(f"{git_dir}/{name}")), None)
+
+
+async def _finish_even_if_cancelled(command: Awaitable[GitResult]) -> GitResult:
+    """Give git time to end by itself. If a signal reaches it just as it creates a lock file, it leaves that file."""
+
+    async def result_or_error() -> GitResult | GitError:
+        try:
+            return await command
+        except GitError as error:
+            return error
+
+    tasks = Tasks()
+    running = tasks.spawn("update refs", result_or_error())
+    try:
+        await asyncio.wait([running])
+    except asyncio.CancelledError:
+        await asyncio.wait([running], timeout=_FINISH_SECONDS)
+        await tasks.close()
+        raise
+    if isinstance(result := running.result(), GitError):
+        raise result
+    return result
 
 
 @dataclass(frozen=True)
@@ -104,7 +128,7 @@ class Project:
             settings |= _WHOLE_INDEX
         if self.lfs_objects:
             settings |= lfs.filter_settings(self.lfs_objects)
-        return await commands.run(
+        command = commands.run(
             self.repository,
             *arguments,
             stdin=stdin,
@@ -115,6 +139,7 @@ class Project:
             known_settings=self.config,
             on_errors=on_errors,
         )
+        return await (_finish_even_if_cancelled(command) if arguments[0] == "update-ref" else command)
 
     async def resolve(self, name: str) -> str | None:
         return (await self.git("rev-parse", "--quiet", "--verify", name, ok=(0, 1))).text or None
