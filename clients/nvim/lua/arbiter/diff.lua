@@ -1,4 +1,4 @@
--- The buffer that shows what a conversation has changed.
+-- Shows what a conversation has changed, in a buffer.
 local M = {}
 
 local function buffer_of(id)
@@ -19,7 +19,7 @@ local function buffer_of(id)
   return buffer
 end
 
---- What the patch lacks comes first, as comments, so the buffer is still a patch that git takes.
+--- Notes and left-out files come first, as comments, so the buffer is still a patch that git takes.
 local function lines_of(diff)
   local lines = {}
   local function remark(text)

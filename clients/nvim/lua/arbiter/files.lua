@@ -1,4 +1,4 @@
--- Keeps buffers level with the files that agents change.
+-- Reloads the buffers of files that agents change.
 local M = {}
 
 --- Any tool may have changed any file; `path` is the one known to have changed. Unsaved work is left alone.

@@ -1,22 +1,22 @@
--- `:checkhealth arbiter`. It never starts a daemon.
+-- Runs `:checkhealth arbiter`, which never starts a daemon.
 local M = {}
 
 local function status(path)
-  local pipe, heard, problem = assert(vim.uv.new_pipe()), "", nil
+  local pipe, received, problem = assert(vim.uv.new_pipe()), "", nil
   pipe:connect(path, function(refused)
     problem = refused
     if not refused then
       pipe:write('{"jsonrpc":"2.0","id":1,"method":"daemon.status"}\n')
       pipe:read_start(function(_, data)
-        heard = heard .. (data or "")
+        received = received .. (data or "")
       end)
     end
   end)
   vim.wait(5000, function()
-    return problem ~= nil or heard:find("\n") ~= nil
+    return problem ~= nil or received:find("\n") ~= nil
   end)
   pipe:close()
-  local line = heard:match("^(.-)\n")
+  local line = received:match("^(.-)\n")
   return line and vim.json.decode(line, { luanil = { object = true } }).result, problem or "no reply"
 end
 

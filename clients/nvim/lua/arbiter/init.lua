@@ -1,4 +1,4 @@
--- The `:Arbiter` command.
+-- Runs and completes the `:Arbiter` command.
 local diff = require("arbiter.diff")
 local files = require("arbiter.files")
 local render = require("arbiter.render")
@@ -7,20 +7,20 @@ local View = require("arbiter.view")
 
 local M = {}
 
-local TAIL, LISTED = 200, 1000
-local SKILLS_MS = 2000
+local PAGE_ENTRIES, LISTED_CONVERSATIONS = 200, 1000
+local SKILLS_TIMEOUT_MS = 2000
 
 local views = {}
 local last_used
 
-local function complain(message)
+local function show_error(message)
   vim.notify("Arbiter: " .. message, vim.log.levels.ERROR)
 end
 
 local function call(method, params, done)
   rpc.call(method, params, function(problem, result)
     if problem then
-      complain(problem)
+      show_error(problem)
     elseif done then
       done(result)
     end
@@ -28,14 +28,14 @@ local function call(method, params, done)
 end
 
 local function attach(id)
-  rpc.call("conversation.attach", { conversation_id = id, tail = TAIL }, function(problem)
+  rpc.call("conversation.attach", { conversation_id = id, tail = PAGE_ENTRIES }, function(problem)
     if problem and rpc.connected then
-      complain(problem)
+      show_error(problem)
     end
   end)
 end
 
-function rpc.on_change()
+function rpc.on_connection_change()
   for id, view in pairs(views) do
     if rpc.connected then
       attach(id)
@@ -49,7 +49,7 @@ function rpc.on_event(event)
   if not view then
     return
   end
-  view:hear(event)
+  view:on_event(event)
   if event.type == "snapshot" or (event.type == "entry" and event.entry.role == "tool") then
     files.reload(event.entry and event.entry.path)
   elseif event.type == "approval" and vim.fn.bufwinid(view.buffer) == -1 then
@@ -72,7 +72,7 @@ local function follow(conversation)
           rpc.call("conversation.detach", { conversation_id = id }, function() end)
         end
         vim.schedule(function()
-          pcall(vim.api.nvim_buf_delete, unloaded.buf, { force = true }) -- Frees its name, unless wiped.
+          pcall(vim.api.nvim_buf_delete, unloaded.buf, { force = true }) -- This frees the buffer's name.
         end)
       end,
     })
@@ -86,7 +86,7 @@ local function follow(conversation)
   return views[id]
 end
 
---- The conversation of this buffer, or else the one last opened.
+--- Return the view of this buffer's conversation, or else the one last opened.
 local function current()
   return views[vim.b.arbiter_conversation or vim.b.arbiter_diff or last_used]
 end
@@ -96,7 +96,7 @@ local function on_current(action)
     if current() and current().state then
       return action(current(), text ~= "" and text or nil)
     end
-    complain("no conversation is open; use :Arbiter open.")
+    show_error("no conversation is open; use :Arbiter open.")
   end
 end
 
@@ -133,18 +133,19 @@ local function sender(mode)
   end
 end
 
---- It answers only an approval that is drawn in a window, so never one that could not have been read.
+--- Make an action that answers an approval, but only one that is drawn in a window, where the user can read it.
 --- `fields` is given the command's text, and returns the rest of the answer.
 local function answerer(decision, fields)
   return on_current(function(view, text)
-    if not view.asked then
-      return complain("no approval is waiting.")
-    elseif view:overtaken() or vim.fn.bufwinid(view.buffer) == -1 then
+    local approval = view.shown_approval
+    if not approval then
+      return show_error("no approval is waiting.")
+    elseif view:just_answered_elsewhere() or vim.fn.bufwinid(view.buffer) == -1 then
       view:reveal()
       return vim.notify("Arbiter: read the approval, then answer again.", vim.log.levels.WARN)
     end
-    view.answered = view.asked.id
-    call("approval.answer", vim.tbl_extend("error", { approval_id = view.asked.id, decision = decision }, fields(text)))
+    view.answered_id = approval.id
+    call("approval.answer", vim.tbl_extend("error", { approval_id = approval.id, decision = decision }, fields(text)))
   end)
 end
 
@@ -165,38 +166,42 @@ local actions = {
   end),
 }
 
-local function an_id(text)
-  return tonumber(text:match("^#?(%d+)$")) or complain(text .. " is not a conversation's id.")
+local function parse_id(text)
+  return tonumber(text:match("^#?(%d+)$")) or show_error(text .. " is not a conversation's id.")
 end
 
---- It also follows the conversation, so that what is sent from the diff's buffer goes there.
+--- Show the diff and follow its conversation, so that what is sent from the diff's buffer goes there.
 function actions.diff(text)
   local id = vim.b.arbiter_diff or (current() or {}).id
   if text ~= "" then
-    id = an_id(text)
+    id = parse_id(text)
   elseif not id then
-    complain("no conversation is open; use :Arbiter diff ID.")
+    show_error("no conversation is open; use :Arbiter diff ID.")
   end
-  return id and call("conversation.diff", { conversation_id = id }, function(found)
-    diff.show(id, found)
-    follow({ id = id })
-  end)
+  if id then
+    call("conversation.diff", { conversation_id = id }, function(found)
+      diff.show(id, found)
+      follow({ id = id })
+    end)
+  end
 end
 
 function actions.open(text)
   if text ~= "" then
-    local id = an_id(text)
+    local id = parse_id(text)
     return id and call("conversation.get", { conversation_id = id }, follow)
   end
-  call("conversation.list", { limit = LISTED }, function(page)
+  call("conversation.list", { limit = LISTED_CONVERSATIONS }, function(page)
     vim.ui.select(vim.list_extend({ {} }, page.conversations), {
       prompt = "Conversation",
       format_item = function(each)
         return each.id and ("#%d %s"):format(each.id, render.title(each)) or "+ New conversation"
       end,
     }, function(picked)
-      if picked then
-        return picked.id and follow(picked) or actions.new("")
+      if picked and picked.id then
+        follow(picked)
+      elseif picked then
+        actions.new("")
       end
     end)
   end)
@@ -219,7 +224,7 @@ function actions.inbox()
   end)
 end
 
---- It goes to the item after the open conversation's, or else to the most urgent.
+--- Open the inbox item after the current conversation's, or else the most urgent one.
 function actions.next()
   with_inbox(function(items)
     local following = 1
@@ -236,7 +241,7 @@ actions.choose = on_current(function(view, number)
   local asked = render.question(view.state)
   local choice = asked and asked.question.choices[tonumber(number)]
   if not choice then
-    return complain(asked and "give the number of a choice." or "no question is waiting.")
+    return show_error(asked and "give the number of a choice." or "no question is waiting.")
   end
   call("turn.send", { conversation_id = view.id, text = choice, agent = asked.agent, key = "choice for " .. asked.id })
 end)
@@ -269,7 +274,7 @@ actions.older = on_current(function(view)
   if not view.state.more then
     return vim.notify("Arbiter: there are no older messages.")
   end
-  call("conversation.history", { conversation_id = view.id, before = first.id, limit = TAIL }, function(page)
+  call("conversation.history", { conversation_id = view.id, before = first.id, limit = PAGE_ENTRIES }, function(page)
     if views[view.id] == view and view.state.entries[1].id == first.id then
       view:prepend(page)
     end
@@ -287,7 +292,7 @@ local function skill_names()
     end
     answered = true
   end)
-  vim.wait(SKILLS_MS, function()
+  vim.wait(SKILLS_TIMEOUT_MS, function()
     return answered
   end, 10)
   return names
@@ -306,9 +311,12 @@ end
 
 function M.run(command)
   local name, text = command.args:match("^(%S*)%s*(.*)$")
-  local action = actions[name ~= "" and name or command.range > 0 and "send" or "open"]
+  if name == "" then
+    name = command.range > 0 and "send" or "open"
+  end
+  local action = actions[name]
   if not action then
-    return complain(("there is no action %s. See :help :Arbiter."):format(name))
+    return show_error(("there is no action %s. See :help :Arbiter."):format(name))
   end
   action(text, command)
 end

@@ -1,8 +1,8 @@
--- A conversation as lines of Markdown.
+-- Renders a conversation as lines of Markdown.
 local M = {}
 
 local MARKS = { complete = "✓", failed = "✗", interrupted = "■" }
-local SUBJECT_CHARS, STREAM_LINES = 100, 8
+local ONE_LINE_CHARS, STREAM_LINES, STREAM_BYTES = 100, 8, 8000
 
 local function add(lines, text, prefix)
   for line in vim.gsplit(text, "\n", { plain = true }) do
@@ -15,11 +15,11 @@ local function paragraph(lines, text, prefix)
   table.insert(lines, "")
 end
 
-local function brief(text)
-  return vim.fn.strcharpart((text:sub(1, 4 * SUBJECT_CHARS):gsub("[%s%z]+", " ")), 0, SUBJECT_CHARS)
+local function one_line(text)
+  return vim.fn.strcharpart((text:sub(1, 4 * ONE_LINE_CHARS):gsub("[%s%z]+", " ")), 0, ONE_LINE_CHARS)
 end
 
---- The text in a fence that nothing in it can close.
+--- Put the text in a code fence that is longer than any run of backticks in it.
 function M.fenced(text, language)
   local fence = "```"
   while text:find(fence, 1, true) do
@@ -28,7 +28,7 @@ function M.fenced(text, language)
   return ("%s%s\n"):format(fence, language) .. text:gsub("\n$", "") .. "\n" .. fence
 end
 
---- A conversation's title, marked if its last turn was interrupted or failed.
+--- Return a conversation's title, marked if its last turn was interrupted or failed.
 function M.title(conversation)
   local status = conversation.last_status
   if conversation.state == "idle" and (status == "interrupted" or status == "failed") then
@@ -43,11 +43,11 @@ function M.inbox_item(item)
   if task and (task.file_count or 0) > 0 then
     table.insert(place, ("+%d -%d"):format(task.added, task.removed))
   end
-  local title, where = brief(conversation.title), brief(table.concat(place, " "))
-  return ("%-11s #%d %s (%s): %s"):format(item.kind, conversation.id, title, where, brief(item.summary))
+  local title, where = one_line(conversation.title), one_line(table.concat(place, " "))
+  return ("%-11s #%d %s (%s): %s"):format(item.kind, conversation.id, title, where, one_line(item.summary))
 end
 
---- The reply that asks a question, if the conversation ends with one.
+--- Return the reply that asks a question, if the conversation ends with one.
 function M.question(state)
   local last = vim.iter(state.entries):rfind(function(entry)
     return entry.role ~= "notice"
@@ -55,15 +55,17 @@ function M.question(state)
   return not state.turn and last and last.role == "assistant" and last.question and last or nil
 end
 
-local function subject(call)
+local function main_argument(call)
   local ok, given = pcall(vim.json.decode, call.arguments)
-  local value = ok and type(given) == "table" and (given.command or given.path or given.query or given.question or given.url)
-  return brief(type(value) == "string" and value or call.arguments)
+  given = ok and type(given) == "table" and given or {}
+  local value = given.command or given.path or given.query or given.question or given.url
+  return one_line(type(value) == "string" and value or call.arguments)
 end
 
---- The last lines of what is still being written, without colour codes or overwritten progress bars.
-local function ending(text)
-  text = text:sub(-8000):gsub("^[\128-\191]+", ""):gsub("\27%[[%d;]*[mK]", ""):gsub("\r+\n", "\n")
+--- Return the last lines of what is still being written, without colour codes or overwritten progress bars.
+local function last_lines(text)
+  text = text:sub(-STREAM_BYTES):gsub("^[\128-\191]+", "") -- The cut may have split a UTF-8 character.
+  text = text:gsub("\27%[[%d;]*[mK]", ""):gsub("\r+\n", "\n")
   local lines = vim.split(text, "\n", { plain = true, trimempty = true })
   local last = vim.list_slice(lines, math.max(1, #lines - STREAM_LINES + 1))
   return table.concat(vim.tbl_map(function(line)
@@ -82,7 +84,7 @@ function M.entry(entry)
     end
   elseif entry.role == "assistant" then
     if (entry.reasoning or "") ~= "" then
-      paragraph(lines, brief(entry.reasoning), "> Thought: ")
+      paragraph(lines, one_line(entry.reasoning), "> Thought: ")
     end
     if entry.text ~= "" then
       paragraph(lines, (delegated and "### " or "## ") .. entry.agent)
@@ -92,12 +94,12 @@ function M.entry(entry)
       paragraph(lines, entry.status, "> ■ ")
     end
     for _, call in ipairs(entry.tool_calls or {}) do
-      paragraph(lines, call.name .. " " .. subject(call), "> ▸ ")
+      paragraph(lines, call.name .. " " .. main_argument(call), "> ▸ ")
     end
   elseif entry.role == "shell" then
     paragraph(lines, M.fenced(entry.text, "text"))
   elseif entry.role == "tool" then
-    paragraph(lines, ("%s %s: %s"):format(MARKS[entry.status], entry.tool or "tool", brief(entry.text)), "> ")
+    paragraph(lines, ("%s %s: %s"):format(MARKS[entry.status], entry.tool or "tool", one_line(entry.text)), "> ")
     if entry.diff then
       paragraph(lines, M.fenced(entry.diff, "diff"))
     end
@@ -107,15 +109,15 @@ function M.entry(entry)
   return lines
 end
 
---- What follows the entries: the reply so far, approvals, the queue, and any trouble.
+--- Render what follows the entries: the reply so far, approvals, the queue, and any errors.
 function M.live(state, connected)
   local lines = {}
   for _, stream in ipairs(state.streams) do
     if stream.kind == "output" then
-      paragraph(lines, M.fenced(ending(stream.text), "text"))
+      paragraph(lines, M.fenced(last_lines(stream.text), "text"))
     else
       add(lines, ("> %s is %s…"):format(stream.agent, stream.kind == "reasoning" and "thinking" or "writing"))
-      paragraph(lines, ending(stream.text), "> ")
+      paragraph(lines, last_lines(stream.text), "> ")
     end
   end
   if state.turn and (state.partial or not (state.approvals[1] or state.streams[1])) then
@@ -123,7 +125,7 @@ function M.live(state, connected)
     paragraph(lines, state.partial or "…")
   end
   if state.shell then
-    paragraph(lines, M.fenced(("!%s\n%s"):format(state.shell.command, ending(state.shell.output)), "text"))
+    paragraph(lines, M.fenced(("!%s\n%s"):format(state.shell.command, last_lines(state.shell.output)), "text"))
   end
   for _, approval in ipairs(state.approvals) do
     paragraph(lines, ("## Approval %d: %s asks to use %s"):format(approval.id, approval.agent, approval.tool))
@@ -148,7 +150,7 @@ function M.live(state, connected)
     paragraph(lines, choose .. "`:Arbiter send` answers this.", "> ")
   end
   for _, queued in ipairs(state.queue) do
-    paragraph(lines, (queued.held and "Held until `:Arbiter continue`: " or "Queued: ") .. brief(queued.text), "> ")
+    paragraph(lines, (queued.held and "Held until `:Arbiter continue`: " or "Queued: ") .. one_line(queued.text), "> ")
   end
   for _, notice in pairs({ state.activity, state.storage_error, not connected and "Reconnecting…" or nil }) do
     paragraph(lines, notice, "> ")

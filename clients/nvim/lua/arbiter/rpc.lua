@@ -1,14 +1,14 @@
--- JSON-RPC on the daemon's socket, one JSON text a line. It reconnects by itself.
+-- Speaks JSON-RPC on the daemon's socket, with one message on each line, and reconnects by itself.
 local socket = require("arbiter.socket")
 
 local M = {
   connected = false,
-  on_event = function(_) end, -- The params of each `conversation.event`.
-  on_change = function() end, -- Connected, or no longer.
+  on_event = function(_) end, -- This is given the params of each `conversation.event`.
+  on_connection_change = function() end, -- This is called when `connected` changes.
 }
 
-local PATIENCE_MS, FIRST_PAUSE_MS, LAST_PAUSE_MS = 30000, 50, 1000
--- Calls that are safe to make again when the link drops before their reply. A send has its `key`.
+local CONNECT_TIMEOUT_MS, FIRST_PAUSE_MS, LONGEST_PAUSE_MS = 30000, 50, 1000
+-- These calls are sent again if the connection drops before their reply. The daemon knows a repeated send by its `key`.
 local REPEATABLE = {
   ["conversation.entry"] = true,
   ["conversation.history"] = true,
@@ -20,7 +20,7 @@ local STOPPING = -32008
 
 local pipe, connect
 local calls, last_id = {}, 0
-local trying, may_start, pause = false, false, FIRST_PAUSE_MS
+local keeps_connecting, may_start_daemon, pause = false, false, FIRST_PAUSE_MS
 
 local function write(id, method, params)
   params = next(params) and params or vim.empty_dict()
@@ -35,9 +35,10 @@ local function finish(id, problem, result)
   end
 end
 
-local function give_up(problem, spared)
+--- Fail the calls that wait for a reply, except those whose method is a key of `kept`.
+local function fail_calls(problem, kept)
   for _, id in ipairs(vim.tbl_keys(calls)) do
-    if not spared[calls[id].method] then
+    if not (kept and kept[calls[id].method]) then
       finish(id, problem)
     end
   end
@@ -53,13 +54,13 @@ local function receive(line)
       finish(message.id, message.error and message.error.message, message.result)
     end
   elseif message.error then
-    give_up(message.error.message, {})
+    fail_calls(message.error.message)
   end
 end
 
 local function retry()
   vim.defer_fn(connect, pause)
-  pause = math.min(pause * 2, LAST_PAUSE_MS)
+  pause = math.min(pause * 2, LONGEST_PAUSE_MS)
 end
 
 local function listen()
@@ -70,8 +71,8 @@ local function listen()
     elseif not data then
       link:close()
       M.connected = false
-      give_up("The connection to the daemon was lost.", REPEATABLE)
-      M.on_change()
+      fail_calls("The connection to the daemon was lost.", REPEATABLE)
+      M.on_connection_change()
       return retry()
     end
     local lines = vim.split(data, "\n", { plain = true })
@@ -84,29 +85,29 @@ local function listen()
   end))
 end
 
-local function opened()
-  M.connected, may_start, pause = true, false, FIRST_PAUSE_MS
+local function on_connected()
+  M.connected, may_start_daemon, pause = true, false, FIRST_PAUSE_MS
   listen()
   -- Turns sent from here take their PATH and provider keys from this environment.
   write(nil, "daemon.hello", { client = "neovim", environment = vim.fn.environ() })
   local waiting = vim.tbl_keys(calls)
   table.sort(waiting)
-  M.on_change()
+  M.on_connection_change()
   for _, id in ipairs(waiting) do
     write(id, calls[id].method, calls[id].params)
   end
 end
 
 local function start_daemon()
-  may_start = false
+  may_start_daemon = false
   if vim.fn.executable("arbiterctl") == 0 then
-    give_up("No daemon is running, and arbiterctl is not on PATH. See :checkhealth arbiter.", {})
+    fail_calls("No daemon is running, and arbiterctl is not on PATH. See :checkhealth arbiter.")
     return retry()
   end
   -- With nothing to relay, `proxy` starts a daemon and ends.
   vim.system({ "arbiterctl", "proxy" }, { text = true }, vim.schedule_wrap(function(run)
     if run.code ~= 0 then
-      give_up(vim.trim(run.stderr), {})
+      fail_calls(vim.trim(run.stderr))
     end
     connect()
   end))
@@ -115,19 +116,22 @@ end
 function connect()
   local path, problem = socket.path()
   if not path then
-    trying = false
-    return give_up(problem, {})
+    keeps_connecting = false
+    return fail_calls(problem)
   end
-  if socket.dormant() and not may_start then
+  if socket.dormant() and not may_start_daemon then
     return retry()
   end
   pipe = assert(vim.uv.new_pipe())
   pipe:connect(path, vim.schedule_wrap(function(refused)
     if not refused then
-      return opened()
+      return on_connected()
     end
     pipe:close()
-    return (may_start and start_daemon or retry)()
+    if may_start_daemon then
+      return start_daemon()
+    end
+    retry()
   end))
 end
 
@@ -139,14 +143,14 @@ function M.call(method, params, done)
   if M.connected then
     return write(id, method, params)
   end
-  may_start = true
+  may_start_daemon = true
   vim.defer_fn(function()
     if not M.connected then
       finish(id, "The daemon cannot be reached. See :checkhealth arbiter.")
     end
-  end, PATIENCE_MS)
-  if not trying then
-    trying = true
+  end, CONNECT_TIMEOUT_MS)
+  if not keeps_connecting then
+    keeps_connecting = true
     connect()
   end
 end

@@ -1,4 +1,4 @@
--- A conversation's state: a snapshot, and how each later event changes it. Unknown events change nothing.
+-- Keeps a conversation's state, which is a snapshot with each later event applied. Unknown events change nothing.
 local M = {}
 
 local STREAM_BYTES = 8000 -- Only the end of a stream is ever shown.
@@ -102,7 +102,7 @@ function changes.purged(state)
 end
 
 --- A snapshot replaces the state, but entries from before it are kept if they join up with its own.
-local function renewed(state, snapshot)
+local function apply_snapshot(state, snapshot)
   snapshot.streams = snapshot.streams or {}
   local first = snapshot.entries[1]
   for at, entry in ipairs(state and state.entries or {}) do
@@ -117,7 +117,7 @@ end
 
 function M.apply(state, event)
   if event.type == "snapshot" then
-    return renewed(state, event)
+    return apply_snapshot(state, event)
   end
   if state and changes[event.type] then
     changes[event.type](state, event)

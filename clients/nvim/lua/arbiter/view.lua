@@ -1,9 +1,9 @@
--- The buffer that follows one conversation.
+-- A view is a buffer that follows one conversation.
 local render = require("arbiter.render")
 local rpc = require("arbiter.rpc")
 local state = require("arbiter.state")
 
-local PAUSE_MS, TYPING_MS = 30, 10000
+local REDRAW_MS, TYPING_MS = 30, 10000
 
 local View = {}
 View.__index = View
@@ -15,33 +15,33 @@ function View.new(id)
   vim.bo[buffer].undolevels = -1
   vim.bo[buffer].modifiable = false
   vim.bo[buffer].filetype = "markdown"
-  -- `drawn` entries fill the first `settled` lines, and `tail` is the lines after them.
-  return setmetatable({ id = id, buffer = buffer, drawn = 0, settled = 0, tail = { "" } }, View)
+  -- The first `drawn_entries` entries fill the first `final_lines` lines. `tail` holds the lines after them.
+  return setmetatable({ id = id, buffer = buffer, drawn_entries = 0, final_lines = 0, tail = { "" } }, View)
 end
 
-function View:hear(event)
+function View:on_event(event)
   self.state = state.apply(self.state, event)
   if event.type == "snapshot" or event.type == "purged" then
-    self:start_over()
+    self:invalidate()
   end
   self:draw_soon()
 end
 
---- Draw every entry again, as when one in the middle has changed.
-function View:start_over()
-  self.drawn, self.settled = 0, 0
+--- Make the next draw render every entry again, as is needed when one in the middle has changed.
+function View:invalidate()
+  self.drawn_entries, self.final_lines = 0, 0
   self.tail = vim.api.nvim_buf_get_lines(self.buffer, 0, -1, false)
 end
 
 function View:draw_soon()
-  if not self.due then
-    self.due = true
+  if not self.draw_pending then
+    self.draw_pending = true
     vim.defer_fn(function()
-      self.due = false
+      self.draw_pending = false
       if self.state and vim.api.nvim_buf_is_loaded(self.buffer) then
         self:draw()
       end
-    end, PAUSE_MS)
+    end, REDRAW_MS)
   end
 end
 
@@ -50,7 +50,7 @@ function View:fetch_whole(entry)
   rpc.call("conversation.entry", { conversation_id = self.id, entry_id = entry.id }, function(_, whole)
     if whole and vim.api.nvim_buf_is_loaded(self.buffer) then
       entry.text, entry.diff = whole.text, whole.diff
-      self:start_over()
+      self:invalidate()
       self:draw_soon()
     end
   end)
@@ -61,7 +61,7 @@ function View:prepend(page)
   local lines = vim.iter(page.entries):map(render.entry):flatten():totable()
   self.state.entries, self.state.more = vim.list_extend(page.entries, self.state.entries), page.more
   self:write(0, 0, lines)
-  self:start_over()
+  self:invalidate()
   self:draw()
 end
 
@@ -74,7 +74,7 @@ end
 --- Only lines that changed are written. A cursor on the last line follows the end.
 function View:draw()
   local lines, entries = {}, self.state.entries
-  for at = self.drawn + 1, #entries do
+  for at = self.drawn_entries + 1, #entries do
     vim.list_extend(lines, render.entry(entries[at]))
     if entries[at].clipped and (entries[at].role ~= "tool" or entries[at].diff) then
       self:fetch_whole(entries[at])
@@ -89,13 +89,13 @@ function View:draw()
   local following = vim.tbl_filter(function(window)
     return vim.api.nvim_win_get_cursor(window)[1] == vim.api.nvim_buf_line_count(self.buffer)
   end, vim.fn.win_findbuf(self.buffer))
-  self:write(self.settled + same, -1, vim.list_slice(lines, same + 1))
-  self.drawn, self.settled, self.tail = #entries, self.settled + finished, live
-  local asked = self.state.approvals[1]
-  if self.asked and self.asked.id ~= (asked or {}).id and self.asked.id ~= self.answered then
-    self.taken_at = vim.uv.now()
+  self:write(self.final_lines + same, -1, vim.list_slice(lines, same + 1))
+  self.drawn_entries, self.final_lines, self.tail = #entries, self.final_lines + finished, live
+  local before, approval = self.shown_approval, self.state.approvals[1]
+  if before and before.id ~= (approval or {}).id and before.id ~= self.answered_id then
+    self.answered_elsewhere_at = vim.uv.now()
   end
-  self.asked = asked
+  self.shown_approval = approval
   vim.b[self.buffer].arbiter_title = self.state.conversation.title
   vim.b[self.buffer].arbiter_heading = render.title(self.state.conversation)
   for _, window in ipairs(following) do
@@ -103,14 +103,14 @@ function View:draw()
   end
 end
 
---- Whether an answer typed just now may be meant for an approval that someone else has settled.
-function View:overtaken()
-  local recently = self.taken_at and vim.uv.now() - self.taken_at < TYPING_MS
-  self.taken_at = nil
+--- Return whether an answer typed just now may be meant for an approval that someone else answered. It says so once.
+function View:just_answered_elsewhere()
+  local recently = self.answered_elsewhere_at and vim.uv.now() - self.answered_elsewhere_at < TYPING_MS
+  self.answered_elsewhere_at = nil
   return recently
 end
 
---- Give it a window at the side, unless this tab shows it. The cursor stays where it is.
+--- Open the buffer in a window at the side, unless this tab shows it. The cursor stays where it is.
 function View:reveal()
   if vim.fn.bufwinid(self.buffer) ~= -1 then
     return
