@@ -4,12 +4,10 @@ import asyncio
 import random
 from functools import partial
 
-import orjson
-
 from tests.bench import corpus
 from tests.bench.screen import Screen
 from tests.bench.script import Script
-from tests.bench.wide import work
+from tests.bench.wide import imports, work
 from tests.bench.wide.suite import interface
 from tests.support.git import commit_all
 
@@ -17,14 +15,9 @@ _HOOK = '[[hooks]]\non = "before_tool"\ntool = "list"\ncommand = "true"\n'
 _ESCAPE = "\x1b"
 
 
-def _size(ours):
-    """Return the project's number of files. The large home gets a large project."""
-    return 5000 if ours.is_large else 50
-
-
-def _project(ours):
-    """Make a project in which a tenth of the files are in `changed`, with a skill for every fifty."""
-    rng, count = random.Random(7), _size(ours)
+def make_project(ours):
+    """Make a project of the home's size, with a tenth as many files in `changed` and a skill for every fifty."""
+    rng, count = random.Random(7), 5000 if ours.is_large else 50
     files = {f"src/{n % 70}/part{n}.txt": corpus.block(rng) for n in range(count)}
     files |= {f"changed/{n}.txt": f"{corpus.block(rng)}\n" for n in range(count // 10)}
     for n in range(count // 50):
@@ -36,27 +29,22 @@ async def _change_files(ours, thread, word="amended"):
     await ours.tool_turn(thread, [ours.shell(f"sed -i '1i {word}' changed/*")])
 
 
-async def _changed_task(ours, project, word):
+async def prepare_approval(ours):
+    """Return a script whose turn waits for the approval of one command."""
+    await ours.mock.prepare(script := Script(seed=10), [ours.shell("touch approved")])
+    return script
+
+
+async def changed_task(ours, project, word):
     task = await ours.link.new_thread(cwd=project, isolate=True)
     await _change_files(ours, task, word)
     return task
 
 
-def _pi_session(ours):
-    rng, lines = random.Random(8), [{"type": "session", "id": "wide", "cwd": "/"}]
-    for n in range(_size(ours) * 2):
-        message = {"role": "assistant" if n % 2 else "user", "content": corpus.block(rng)}
-        lines.append(
-            {"type": "message", "id": str(n + 1), "parentId": str(n) if n else None, "message": message}
-        )
-    (path := ours.work / "pi.jsonl").write_bytes(b"\n".join(map(orjson.dumps, lines)))
-    return str(path)
-
-
 @interface
 async def through_project_socket(ours, step):
     """work on a git project, by JSON-RPC calls"""
-    link, project = ours.link, _project(ours)
+    link, project = ours.link, make_project(ours)
     thread = await link.new_thread(cwd=project)
 
     def on(method, conversation=thread, **params):
@@ -99,23 +87,25 @@ async def through_project_socket(ours, step):
     assert (await step("inbox", link.call("inbox.list")))["items"]
     await step("list tasks", link.call("task.list"))
     await step("land", on("conversation.land", task))
-    assert (await step("import from pi", link.call("history.import", paths=[_pi_session(ours)])))["created"]
+    for program in imports.FORMATS:
+        importing = link.call("history.import", paths=[imports.history_file(ours, program)])
+        assert (await step(f"import from {program}", importing))["created"]
 
 
 @interface
 async def through_project_cli(ours, step):
     """work on a git project, by arbiterctl"""
-    ctl, task = partial(ours.run, "arbiterctl"), await _changed_task(ours, _project(ours), "amended")
+    ctl, task = partial(ours.run, "arbiterctl"), await changed_task(ours, make_project(ours), "amended")
     assert await step("inbox", ctl("inbox"))
     assert "amended" in await step("task's diff", ctl("diff", task))
     await step("land", ctl("land", task))
-    await step("import from pi", ctl("import", _pi_session(ours)))
+    await step("import from pi", ctl("import", imports.history_file(ours, "pi")))
 
 
 @interface
 async def through_project_terminal(ours, step):
     """work on a git project in the terminal client, from the last key to the result on screen"""
-    task = await _changed_task(ours, _project(ours), "zebrawood")
+    task = await changed_task(ours, make_project(ours), "zebrawood")
     await ours.link.turn(task, work.SHORT)
     async with Screen.open(ours, ours.terminal(task)) as screen:
 

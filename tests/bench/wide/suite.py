@@ -1,6 +1,7 @@
-"""Runs the interfaces' steps and prints their table."""
+"""Runs the interfaces' steps and prints their tables."""
 
 import asyncio
+import itertools
 from collections import defaultdict
 from functools import partial
 
@@ -14,10 +15,14 @@ from tests.bench.wide import work
 INTERFACES = {}
 HTTP_PORT = 18_462
 _INSTANT_MS = 100
+_COLUMNS = ("Socket", "Terminal", "CLI", "HTTP", "Neovim", "ACP")
 
 
 def interface(steps):
-    """Registers `steps(ours, step)`, which awaits `step(name, action)` for each thing that it times."""
+    """Registers `steps(ours, step)`, which awaits `step(name, action)` for each thing that it times.
+
+    Its name is `through_` or `through_project_`, and then a column's.
+    """
     INTERFACES[steps.__name__.removeprefix("through_")] = steps
     return steps
 
@@ -27,22 +32,38 @@ class Listening(Arbiter):
 
 
 async def go_wide(run, names, only_home, attempt):
+    """Print a table for chats and one for projects. A cell has the milliseconds on each home."""
     homes = [home for home in (seed.small, seed.large) if only_home in (None, home.__name__)]
-    columns = [f"{home.__name__.title()} home{what} (ms)" for home in homes for what in ("", ", worst ping")]
-    print(table.heading(["Interface", "Work", *columns]))
-    for name in names:
-        results = defaultdict(dict)
-        for home in homes:
+    print(f"\nMilliseconds on the {' / '.join(home.__name__ for home in homes)} home.")
+    for prefix, title in (("", "Work"), ("project_", "Work on a project")):
+        columns = {name: each for each in _COLUMNS if (name := prefix + each.lower()) in names}
+        rows, pings = defaultdict(lambda: defaultdict(dict)), []
+        for (name, column), home in itertools.product(columns.items(), homes):
             with attempt(f"wide-{name}"):
-                await _steps(run, INTERFACES[name], home, results)
-        for step, found in results.items():
-            cells = [cell for home in homes for cell in found.get(home, ("failed", ""))]
-            print(table.line([name, step, *cells]), flush=True)
+                for step, milliseconds, ping in await _steps(run, INTERFACES[name], home):
+                    rows[step][column][home] = _marked(milliseconds)
+                    pings.append((ping, f"{step}, {column}, {home.__name__} home"))
+        if rows:
+            _print_table(title, columns.values(), rows, homes)
+            ping, during = max(pings)
+            print(f"\nAnother client's longest wait was {table.figure(ping)} ms ({during}).", flush=True)
 
 
-async def _steps(run, steps, home, results):
+def _print_table(title, columns, rows, homes):
+    print(table.heading([title, *columns]))
+    for step, row in rows.items():
+        cells = [
+            " / ".join(row[column].get(home, "failed") for home in homes) if column in row else ""
+            for column in columns
+        ]
+        print(table.line([step[0].upper() + step[1:], *cells]))
+
+
+async def _steps(run, steps, home):
+    """Return each step's name and milliseconds, and the longest wait of another client meanwhile."""
+    results = []
     async with run.arbiter(home, Listening) as ours, pinging(ours.socket) as take:
-        ours.is_large, ours.tool_turn = home is seed.large, partial(run.tool_turn, ours)
+        ours.is_large, ours.mock, ours.tool_turn = home is seed.large, run.mock, partial(run.tool_turn, ours)
         await run.warm(ours, 2)
         work.furnish(ours.work)
         for script in work.TURNS.values():
@@ -51,10 +72,11 @@ async def _steps(run, steps, home, results):
         async def step(name, action):
             await take()
             seconds, result = await timed(asyncio.wait_for(action, PATIENCE))
-            results[name][home] = [_marked(each) for each in (seconds * 1000, max(await take()))]
+            results.append((name, seconds * 1000, max(await take())))
             return result
 
         await steps(ours, step)
+    return results
 
 
 def _marked(milliseconds):
