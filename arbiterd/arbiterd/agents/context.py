@@ -15,7 +15,7 @@ from arbiterd.excerpts import IMAGE_CHARS, for_model, result_text
 from arbiterd.providers.base import Image, Item, Prompt, Result, Round
 from arbiterd.providers.images.scaler import ScaledImage
 from arbiterd.records import Notes, Record
-from arbiterd.system.long_text import pieces
+from arbiterd.system.long_text import is_blank, pieces
 from arbiterd.tools.files.texts import encoding_note
 from arbiterd.tools.secrets.masking import with_mask_note
 
@@ -268,8 +268,7 @@ class Context:
         images, lines = self._images(entry)
         notes = _notes_text(entry.notes) if entry.notes else ""
         before = [f"{each}\n\n" for each in (notes, entry.briefing) if each] + [f"{each}\n" for each in lines]
-        text = entry.text if entry.text and not entry.text.isspace() else "(no text)"
-        return Prompt("".join([*before, text]), images)  # The text may be megabytes, so it is copied once.
+        return Prompt("(no text)" if is_blank(entry.text) else entry.text, images, "".join(before))
 
     def _result(self, entry: Record) -> tuple[str, tuple[Image, ...]]:
         images, lines = self._images(entry)
@@ -288,9 +287,11 @@ class Context:
 
 
 def _sized(item: Item, position: int) -> Item:
-    item.position, item.size = position, text_size(item.text) + _FRAMING_BYTES
-    item.size += IMAGE_CHARS * len(item.images)
-    if isinstance(item, Round):
+    item.position, item.size = position, _FRAMING_BYTES + IMAGE_CHARS * len(item.images)
+    if isinstance(item, Prompt):
+        item.size += text_size(item.preface) + text_size(item.message)
+    else:
+        item.size += text_size(item.text)
         for each in item.results:
             item.size += text_size(each.text) + text_size(each.call.arguments) + 4 * _FRAMING_BYTES
     return item

@@ -8,6 +8,7 @@ from arbiter_protocol.errors import ArbiterError
 from arbiterd.agents.budget import Paused
 from arbiterd.agents.prepared import PreparedAgent
 from arbiterd.providers.base import Prompt, Request, Sink
+from arbiterd.system.long_text import is_blank
 
 log = logging.getLogger(__name__)
 
@@ -21,7 +22,7 @@ _MOST_CHARS, _MOST_WORDS = 60, 10
 async def suggest_title(agent: PreparedAgent) -> str | None:
     """Return a title, or None if the model fails or answers with something else."""
     first_messages = [
-        each for each in agent.context.records[:20] if each.role != "tool" and each.text.strip()
+        each for each in agent.context.records[:20] if each.role != "tool" and not is_blank(each.text)
     ][:2]
     sample = "\n\n".join(f"{each.role.title()}: {each.text[:_SAMPLE_CHARS]}" for each in first_messages)
     request = Request(

@@ -48,7 +48,7 @@ from arbiterd.store.store import Store
 from arbiterd.store.tools.rules import RuleScope
 from arbiterd.store.transaction import CommittedChange, ConversationTransaction
 from arbiterd.store.turns import partials, turns
-from arbiterd.system.long_text import pause_thread_if_long
+from arbiterd.system.long_text import skip_blanks
 
 T = TypeVar("T")
 
@@ -268,7 +268,6 @@ class LoadedConversation:
             options = TurnOptions(sent.model, tuple(sent.allow), sent.max_cost, attachments)
             if sender.unattended and sender.environment is None:
                 options.handover = turns.handover_for_next_round(transaction.db, self.id)
-            pause_thread_if_long(len(sent.text))  # Parsing it has just held up the loop.
             return transaction.send(agent, sent.text, options, sent.mode, sent.key)
 
         def accepted(turn_id: int) -> None:
@@ -354,9 +353,11 @@ class LoadedConversation:
 
     def _clear_sent_draft(self, sent: str, author: object) -> None:
         """Clear the draft if this message is it. Someone else's message that only starts alike is not."""
-        draft, sent = self.state.draft.strip(), sent.strip()
+        draft, start = self.state.draft.strip(), skip_blanks(sent)
+        if not self.state.draft or not sent.startswith(draft, start):
+            return
         own = self._draft_author is not None and self._draft_author() is author
-        if self.state.draft and (sent == draft or (own and sent.startswith(draft))):
+        if own or skip_blanks(sent, start + len(draft)) == len(sent):
             self.set_draft("", author)
             self.flush()
 

@@ -1,5 +1,6 @@
 """Reads the params of a route from a request, and refuses what the route does not take."""
 
+import codecs
 import json
 from functools import cache
 from typing import Any, get_args, get_origin, get_type_hints
@@ -7,11 +8,11 @@ from typing import Any, get_args, get_origin, get_type_hints
 from aiohttp import web
 from msgspec import Struct
 
-from arbiter_protocol import framing, limits
+from arbiter_protocol import limits
 from arbiter_protocol.checking import convert, nulls_as_defaults
 from arbiter_protocol.errors import ArbiterError, Code, invalid
 from arbiterd.http.table import Route
-from arbiterd.system.long_text import pause_if_long
+from arbiterd.system import long_json
 
 
 async def read_params(route: Route, request: web.Request) -> Struct:
@@ -57,10 +58,8 @@ def valid_utf8(text: str) -> str:
 
 async def _body(route: Route, request: web.Request) -> dict[str, Any]:
     try:
-        data = await request.read()
-        await pause_if_long(len(data))
-        body = framing.loads(data.strip().removeprefix(b"\xef\xbb\xbf") or b"{}")
-        await pause_if_long(len(data))
+        data = (await request.read()).removeprefix(codecs.BOM_UTF8)
+        body = await long_json.loads(data) if data and not data.isspace() else {}
     except web.HTTPRequestEntityTooLarge:
         raise ArbiterError(
             Code.LIMIT, f"A body holds at most {limits.REQUEST_BYTES // limits.MIB} MiB."

@@ -12,6 +12,7 @@ from typing import Any, Protocol
 from arbiter_protocol.errors import ArbiterError, Code
 from arbiter_protocol.types import ToolCall, Usage
 from arbiterd.records import ProviderState
+from arbiterd.system import long_text
 
 
 @dataclass(slots=True, frozen=True)
@@ -38,10 +39,16 @@ class _Item:
 
 @dataclass(slots=True)
 class Prompt(_Item):
-    """A prompt is a user's message. Its text is never blank."""
+    """A prompt is a user's message. It is never blank. `preface` has what the model reads first, such as notes."""
 
-    text: str
+    message: str
     images: tuple[Image, ...] = ()
+    preface: str = ""
+
+    @property
+    def text(self) -> str:
+        """A message may be megabytes, so it is copied only here, on the thread that encodes the request."""
+        return long_text.join((self.preface, self.message)) if self.preface else self.message
 
 
 @dataclass(slots=True)

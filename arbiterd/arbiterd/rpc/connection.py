@@ -21,7 +21,7 @@ from arbiterd.callers import Caller
 from arbiterd.daemon import Daemon
 from arbiterd.outboxes import Outbox
 from arbiterd.rpc.dispatch import Methods, dispatch, error_reply, protocol_methods
-from arbiterd.system.long_text import LONG, PAUSE_SECONDS
+from arbiterd.system.long_text import LONG
 
 R = TypeVar("R")
 log = logging.getLogger(__name__)
@@ -69,6 +69,7 @@ class ClientConnection(asyncio.Protocol):
         self._waits: set[asyncio.Task[Any]] = set()  # These requests only wait, and do not count as running.
         self._outbox = Outbox(daemon.outboxes, lambda: self._caller.who, lambda: self._transport.abort())
         self._write_due = self._writing_paused = self._reading_paused = self._ended = False
+        self._parsing_long_line = False  # Later requests wait for it, so that they start in order.
         self._caught_up = asyncio.Event()
         self._bulky_slots = asyncio.Semaphore(_BULKY_REQUESTS)
 
@@ -98,11 +99,7 @@ class ClientConnection(asyncio.Protocol):
     def data_received(self, data: bytes) -> None:
         self._backlog += self._lines.feed(data)
         self._half_sent.set_size(self, self._lines.held)
-        if self._backlog and len(self._backlog[-1] or b"") > LONG:
-            # Joining the line has held up other clients, and so will parsing it.
-            self._loop.call_later(PAUSE_SECONDS, self._advance)
-        else:
-            self._advance()
+        self._advance()
 
     def drop_half_sent(self) -> None:
         self._lines.skip()
@@ -170,13 +167,14 @@ class ClientConnection(asyncio.Protocol):
             self._loop.call_later(_HANG_UP_SECONDS, self._watch_for_hang_up)
 
     def _advance(self) -> None:
-        while self._backlog and not self._outbox.behind and self._has_room():
+        while self._backlog and not self._parsing_long_line and not self._outbox.behind and self._has_room():
             line = self._backlog.popleft()
             if line is None:
                 self._send(_TOO_LONG + b"\n")
             elif line and not line.isspace():
                 self._running += 1
                 self._running_bytes += len(line)
+                self._parsing_long_line = len(line) > LONG
                 self._tasks.spawn("request", self._serve(line))
         if self._transport.is_closing():
             return
@@ -191,8 +189,13 @@ class ClientConnection(asyncio.Protocol):
         return self._running < limits.CONCURRENT_REQUESTS and self._running_bytes < limits.REQUEST_BYTES
 
     async def _serve(self, line: bytes) -> None:
+        def after_parsing() -> None:
+            if len(line) > LONG:
+                self._parsing_long_line = False
+                self._loop.call_soon(self._advance)
+
         try:
-            if reply := await dispatch(self._methods, self, line):
+            if reply := await dispatch(self._methods, self, line, after_parsing):
                 self._send(reply + b"\n")
         finally:
             self._running_bytes -= len(line)

@@ -11,10 +11,11 @@ import msgspec
 import orjson
 from jsonrpcserver import Error, Result, Success, async_dispatch_to_serializable
 
-from arbiter_protocol import framing, limits
+from arbiter_protocol import limits
 from arbiter_protocol.checking import convert, nulls_as_defaults
 from arbiter_protocol.errors import ArbiterError, Code, invalid
 from arbiter_protocol.method import Method, all_methods
+from arbiterd.system import long_json
 
 log = logging.getLogger(__name__)
 
@@ -31,12 +32,16 @@ _OVER_BUDGET = (Code.LIMIT, "Not run: the batch's replies passed their size limi
 _CUT_OFF = (Code.STOPPING, "The daemon stopped before it could answer.")
 
 
-async def dispatch(methods: Methods, context: object, line: bytes) -> bytes | None:
+async def dispatch(
+    methods: Methods, context: object, line: bytes, after_parsing: Callable[[], None] = lambda: None
+) -> bytes | None:
     """Return the reply to a request or a batch, or None if only notifications were sent."""
     try:
-        request = framing.loads(line)
+        request = await long_json.loads(line)
     except ValueError:
         return error_reply(Code.PARSE_ERROR, "Parse error")
+    finally:
+        after_parsing()
     if not isinstance(request, list) or not request:
         return await _dispatch_one(methods, context, request)
     if len(request) > limits.BATCH_ITEMS:

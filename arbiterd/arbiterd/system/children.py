@@ -44,9 +44,9 @@ def environment(
     }
 
 
-def _frame(message: object) -> bytes:
+def _frame(message: object) -> tuple[bytes, bytes]:
     data = msgspec.json.encode(message)
-    return len(data).to_bytes(_LENGTH_BYTES) + data
+    return len(data).to_bytes(_LENGTH_BYTES), data  # Joining them would copy a whole image.
 
 
 class Child:
@@ -73,7 +73,7 @@ class Child:
 
     def send(self, message: object) -> None:
         if not self._input.is_closing():
-            self._input.write(_frame(message))
+            self._input.writelines(_frame(message))
 
     async def messages(self, kind: Any) -> AsyncIterator[Any]:
         """Yield each message, decoded as the type `kind`, until the child closes its output."""
@@ -141,7 +141,7 @@ class Parent:
     def send(self, message: object) -> None:
         """Write a message. It is dropped if the daemon has gone, which the end of the input reports too."""
         with contextlib.suppress(BrokenPipeError):
-            self._output.write(_frame(message))
+            self._output.writelines(_frame(message))
             self._output.flush()
 
     def messages(self, kind: type[T]) -> Iterator[T]:

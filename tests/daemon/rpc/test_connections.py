@@ -66,6 +66,25 @@ def test_half_sent_requests_share_one_limit_and_the_longest_silent_gives_way(dae
         assert others[0].exchange(b"," + end)["result"] == {}
 
 
+async def test_long_messages_arrive_whole_and_are_not_overtaken(chat, model):
+    hold = threading.Event()
+    model.script(Say("first", hold=hold))
+    long = "日本\0語 🎉\n" * 150_000
+    texts = [long, "short", f"queued {long}", "last"]
+    with Wire() as wire:
+        wire.socket.sendall(
+            b"".join(request("turn.send", conversation_id=chat.id, text=each) for each in texts)
+        )
+        turn_ids = [wire.read()["result"]["turn_id"] for _ in texts]
+        hold.set()
+        await chat.wait(max(turn_ids))
+        ids = [each.id for each in await chat.history() if each.role == "user"]
+        stored = [
+            wire.call("conversation.entry", conversation_id=chat.id, entry_id=each)["text"] for each in ids
+        ]
+    assert stored == texts
+
+
 async def test_a_batch_lets_others_run():
     order = []
 

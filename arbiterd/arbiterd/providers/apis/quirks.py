@@ -170,6 +170,8 @@ class LearnedQuirks:
         kept = tuple(each for each in source.images if not self._is_refused(each))
         if len(kept) == len(source.images):
             return source
+        if isinstance(source, Prompt):
+            return replace(source, preface=f"{_NOT_SHOWN}\n\n{source.preface}", images=kept)
         return replace(source, text=f"{_NOT_SHOWN}\n\n{source.text}", images=kept)
 
     def _is_refused(self, image: Image) -> bool:

@@ -12,6 +12,7 @@ from arbiter_protocol.types import DEFAULT_AGENT, UNTITLED, Conversation, TaskSu
 from arbiterd.store.conversations import folders
 from arbiterd.store.engine import rows
 from arbiterd.store.engine.connection import Db
+from arbiterd.system.long_text import skip_blanks
 
 TITLE_CHARS = 60
 
@@ -83,7 +84,8 @@ def future_ranks_by_tenant(db: Db) -> list[tuple[int, bool]]:
 
 def title_from(text: str) -> str:
     """Make a title from a conversation's first message."""
-    return " ".join(text.lstrip()[: TITLE_CHARS * 20].split())[:TITLE_CHARS] or UNTITLED
+    start = skip_blanks(text)
+    return " ".join(text[start : start + TITLE_CHARS * 20].split())[:TITLE_CHARS] or UNTITLED
 
 
 def get(db: Db, conversation_id: int) -> Conversation:

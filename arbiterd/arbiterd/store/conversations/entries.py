@@ -17,10 +17,14 @@ from arbiterd.attachments import describe, image_type
 from arbiterd.excerpts import for_model
 from arbiterd.records import Notes, Record, page
 from arbiterd.store.engine.connection import Db
+from arbiterd.system import long_text
 
 # `details` is the record as JSON, less the fields that have a column.
 _IN_COLUMNS = b'{"id":0,"agent":"","role":"","text":"","status":"complete"'
 _COLUMNS = "id, agent, role, text, status, created_at, turn_id, position, details"
+# The text goes in and out as bytes, since the sqlite3 module would convert megabytes in one call.
+_SELECTED = _COLUMNS.replace("text", "CAST(text AS BLOB)")
+_VALUES = "NULL, ?, ?, CAST(? AS TEXT), ?, ?, ?, ?, ?"
 _decode = msgspec.json.Decoder(Record).decode
 _LAST_ID = 2**62
 
@@ -33,10 +37,11 @@ def _details(entry: Record) -> str | None:
 
 
 def _record(row: Any) -> Record:
+    text = long_text.decode(row[3])
     if row[8] is None:
-        return Record(row[0], row[1], row[2], row[3], row[4], row[5], row[6], position=row[7])
+        return Record(row[0], row[1], row[2], text, row[4], row[5], row[6], position=row[7])
     found = _decode(b"%s,%s" % (_IN_COLUMNS, row[8][1:].encode()))
-    found.id, found.agent, found.role, found.text, found.status = row[:5]
+    found.id, found.agent, found.role, found.text, found.status = *row[:3], text, row[4]
     found.created_at, found.turn_id, found.position = row[5:8]
     return found
 
@@ -70,9 +75,17 @@ def append(db: Db, conversation_id: int, records: Sequence[Record], rank: int | 
 
 def _insert(db: Db, conversation_id: int, entry: Record, position: int, now: int) -> Record:
     created_at = entry.created_at or now
-    row = (entry.agent, entry.role, entry.text, entry.status, created_at, entry.turn_id, position)
+    row = (
+        entry.agent,
+        entry.role,
+        long_text.encode(entry.text),
+        entry.status,
+        created_at,
+        entry.turn_id,
+        position,
+    )
     cursor = db.execute(
-        f"INSERT INTO entries (conversation_id, {_COLUMNS}) VALUES (?, NULL, ?, ?, ?, ?, ?, ?, ?, ?)",
+        f"INSERT INTO entries (conversation_id, {_COLUMNS}) VALUES (?, {_VALUES})",
         (conversation_id, *row, _details(entry)),
     )
     if entry.files:
@@ -97,7 +110,7 @@ def walk(
 ) -> Iterator[Record]:
     """Iterate lazily over the records between two ids."""
     rows = db.execute(
-        f"""SELECT {_COLUMNS} FROM entries WHERE conversation_id = :id {"AND agent = :agent" if agent else ""}
+        f"""SELECT {_SELECTED} FROM entries WHERE conversation_id = :id {"AND agent = :agent" if agent else ""}
             AND id < :before AND id > :after ORDER BY id {"DESC" if newest_first else ""}""",
         {"id": conversation_id, "agent": agent, "before": _LAST_ID if before is None else before}
         | {"after": after or 0},

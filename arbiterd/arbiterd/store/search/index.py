@@ -13,6 +13,7 @@ from arbiterd.store.engine.batches import Batch, bytes_in
 from arbiterd.store.engine.connection import Db
 from arbiterd.store.search import merging
 from arbiterd.store.search.words import indexable
+from arbiterd.system import long_text
 
 Collection = Literal["messages", "titles", "memories"]
 COLLECTIONS: tuple[Collection, ...] = ("messages", "titles", "memories")
@@ -21,6 +22,7 @@ IDS = 2**40  # A rowid modulo this is the id of its message, conversation or mem
 _TEXTS = ("content", "title", "tags", "source")
 _OPTIONS = "content = '', tokenize = 'porter unicode61 remove_diacritics 2'"
 _COLUMNS = "id, tenant_id, " + ", ".join(f"CAST({each} AS BLOB)" for each in _TEXTS)
+_AS_TEXTS = ", ".join("CAST(? AS TEXT)" for _ in _TEXTS)
 _OLD_INDEXES = {  # These are the indexes of 0.1.0, with their large tables and the bytes in a row of each.
     "entries_fts": {"data": "length(block)", "docsize": "16"},
     "memory_index": {"data": "length(block)", "content": bytes_in("c0", "c1", "c4")},
@@ -32,7 +34,7 @@ class _Row:
 
     def __init__(self, cursor: int, command: str | None, id_: int, tenant_id: int, *texts: bytes) -> None:
         self.cursor, self.command, self.tenant_id = cursor, command, tenant_id
-        self.texts = [each.decode(errors="replace") for each in texts]
+        self.texts = [long_text.decode(each, "replace") for each in texts]
         self.size = sum(map(len, texts))
         self.rowid = (self.size**2).bit_length() * IDS + id_
 
@@ -105,8 +107,8 @@ def _write_batch(db: Db, collection: Collection, query: str, value: object) -> i
             # FTS5 would merge inside the write of a large row and treble its time. `merging.py` does it in steps.
             db.execute(f"INSERT INTO {table} ({table}, rank) VALUES ('automerge', 0)")
         db.executemany(
-            f"INSERT INTO {table} ({table}, rowid, {', '.join(_TEXTS)}) VALUES (?, ?, ?, ?, ?, ?)",
-            ((row.command, row.rowid, *map(indexable, row.texts)) for row in rows),
+            f"INSERT INTO {table} ({table}, rowid, {', '.join(_TEXTS)}) VALUES (?, ?, {_AS_TEXTS})",
+            ((row.command, row.rowid, *map(long_text.encode, map(indexable, row.texts))) for row in rows),
         )
         merging.note_written(db, table, sum(row.size for row in rows))
         if any(row.command == "delete" for row in rows):

@@ -6,7 +6,7 @@ A row leaves the index by being rewritten again, so a change to `indexable` need
 import re
 import unicodedata
 
-from arbiterd.system.long_text import pieces
+from arbiterd.system.long_text import join, pieces
 
 # These scripts put no spaces between words: Thai, Lao, Japanese, Chinese and Korean.
 UNSPACED = "\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af\uf900-\ufaff\U00020000-\U000323af"
@@ -21,7 +21,7 @@ def indexable(text: str) -> str:
     chunks = list(pieces(text))
     words = (word for chunk in chunks for word in _CAPITALISED_WORD.findall(chunk))
     parts = [split for word in words if (split := split_camel_case(word)) != word]
-    return "".join([*map(spaced, chunks), *(f" {each}" for each in parts)])
+    return join([*map(spaced, chunks), *(f" {each}" for each in parts)])
 
 
 def split_camel_case(text: str) -> str:

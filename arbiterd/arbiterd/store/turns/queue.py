@@ -38,9 +38,12 @@ def change_event(db: Db, conversation_id: int, turn_ids: set[int]) -> QueueChang
 def _waiting(db: Db, turn_ids: Iterable[int], queue_length: int) -> list[Queued]:
     """List those of the turns that wait. Texts are clipped so that the whole queue fits one event."""
     most = min(limits.CLIP_CHARS, limits.CLIP_CHARS * 2 // (queue_length or 1))
-    query = "SELECT text, agent, mode, state FROM turns WHERE id = ? AND state IN ('queued', 'held')"
-    return [
-        Queued(turn_id, text[:most], agent, mode, state == "held", len(text) > most)
-        for turn_id in sorted(turn_ids)
-        for text, agent, mode, state in db.execute(query, (turn_id,))
-    ]
+    query = """SELECT substr(CAST(text AS BLOB), 1, ?), agent, mode, state FROM turns
+               WHERE id = ? AND state IN ('queued', 'held')"""
+    found = []
+    for turn_id in sorted(turn_ids):
+        # A character takes at most four bytes, and one more character shows that the text is clipped.
+        for start, agent, mode, state in db.execute(query, (4 * (most + 1), turn_id)):
+            text = start.decode(errors="ignore") if start else ""
+            found.append(Queued(turn_id, text[:most], agent, mode, state == "held", len(text) > most))
+    return found

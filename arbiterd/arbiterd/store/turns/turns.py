@@ -12,6 +12,7 @@ from arbiterd.store.engine import rows
 from arbiterd.store.engine.connection import Db
 from arbiterd.store.turns import states
 from arbiterd.store.turns.states import OpenState
+from arbiterd.system import long_text
 
 # This selects the turns of conversation ?1 in each open state. The partial index needs the state as a literal.
 _IN_STATE = {
@@ -95,14 +96,14 @@ def take_next(db: Db, conversation_id: int, steering: str | None = None) -> tupl
 
     With `steering`, take only steering for that agent, to join its running turn.
     """
-    query = f"""SELECT id, agent, options, text FROM turns WHERE id = (
+    query = f"""SELECT id, agent, options, CAST(text AS BLOB) FROM turns WHERE id = (
                     SELECT id FROM {_IN_STATE["queued"]}
                     AND (?2 IS NULL OR agent = ?2 AND mode = 'steer') ORDER BY mode DESC, id LIMIT 1)"""
     if (row := db.execute(query, (conversation_id, steering)).fetchone()) is None:
         return None
     joined = {"mode": "joined", "joined_turn_id": running(db, conversation_id)[0].turn_id} if steering else {}
     _set_state(db, row[0], "running", text="", **joined)
-    return TurnToRun(row[0], row[1], _options(row[2])), row[3]
+    return TurnToRun(row[0], row[1], _options(row[2])), long_text.decode(row[3])
 
 
 def move(db: Db, conversation_id: int, old: OpenState, new: OpenState) -> list[int]:

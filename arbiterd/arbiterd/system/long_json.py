@@ -1,0 +1,61 @@
+"""Parses a request of many megabytes in a thread and in pieces, so that other clients are answered meanwhile."""
+
+import asyncio
+import contextlib
+from typing import Any
+
+import msgspec
+import orjson
+
+from arbiter_protocol import framing
+from arbiterd.system.long_text import LONG, join
+
+_PIECE_BYTES = 65_536
+_LONGEST_CHARACTER = len(rb"\ud83c\udf89")
+# Each level reads its bytes again, and each member costs a call, so JSON past these limits is parsed whole.
+_MOST_LEVELS = 8
+_MOST_MEMBERS = 1000
+
+
+async def loads(data: bytes) -> Any:
+    """Return what `framing.loads` does. Short data is parsed at once, with no other task running in between."""
+    return framing.loads(data) if len(data) <= LONG else await asyncio.to_thread(_loads_in_pieces, data)
+
+
+def _loads_in_pieces(data: bytes) -> Any:
+    with contextlib.suppress(ValueError, RecursionError):
+        return _value(memoryview(msgspec.json.decode(data, type=msgspec.Raw)), _MOST_LEVELS)
+    return framing.loads(data)  # This repairs the JSON or says what is wrong with it.
+
+
+def _value(data: memoryview, levels: int) -> Any:
+    if len(data) <= LONG or not levels:
+        return orjson.loads(data)
+    if data[:1] == b'"':
+        return _string(data[1:-1])
+    if data[:1] == b"{":
+        fields = msgspec.json.decode(data, type=dict[str, msgspec.Raw])
+        if len(fields) <= _MOST_MEMBERS:
+            return {name: _value(memoryview(each), levels - 1) for name, each in fields.items()}
+    if data[:1] == b"[":
+        items = msgspec.json.decode(data, type=list[msgspec.Raw])
+        if len(items) <= _MOST_MEMBERS:
+            return [_value(memoryview(each), levels - 1) for each in items]
+    return orjson.loads(data)
+
+
+def _string(content: memoryview) -> str:
+    parts = []
+    while content:
+        part, size = _first_piece(content)
+        parts.append(part)
+        content = content[size:]
+    return join(parts)
+
+
+def _first_piece(content: memoryview) -> tuple[str, int]:
+    """Return a string's first characters and their size. A cut inside a character does not parse, so it moves on."""
+    for size in range(_PIECE_BYTES, _PIECE_BYTES + _LONGEST_CHARACTER):
+        with contextlib.suppress(orjson.JSONDecodeError):
+            return orjson.loads(b'"%b"' % content[:size]), size
+    raise ValueError("The string is not valid JSON.")
