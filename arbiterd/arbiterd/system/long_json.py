@@ -31,13 +31,14 @@ def _loads_in_pieces(data: bytes) -> Any:
 def _value(data: memoryview, levels: int) -> Any:
     if len(data) <= LONG or not levels:
         return orjson.loads(data)
-    if data[:1] == b'"':
+    opening = chr(data[0])
+    if opening == '"':
         return _string(data[1:-1])
-    if data[:1] == b"{":
+    if opening == "{":
         fields = msgspec.json.decode(data, type=dict[str, msgspec.Raw])
         if len(fields) <= _MOST_MEMBERS:
             return {name: _value(memoryview(each), levels - 1) for name, each in fields.items()}
-    if data[:1] == b"[":
+    if opening == "[":
         items = msgspec.json.decode(data, type=list[msgspec.Raw])
         if len(items) <= _MOST_MEMBERS:
             return [_value(memoryview(each), levels - 1) for each in items]
@@ -57,5 +58,5 @@ def _first_piece(content: memoryview) -> tuple[str, int]:
     """Return a string's first characters and their size. A cut inside a character does not parse, so it moves on."""
     for size in range(_PIECE_BYTES, _PIECE_BYTES + _LONGEST_CHARACTER):
         with contextlib.suppress(orjson.JSONDecodeError):
-            return orjson.loads(b'"%b"' % content[:size]), size
+            return orjson.loads(b'"%b"' % bytes(content[:size])), size
     raise ValueError("The string is not valid JSON.")

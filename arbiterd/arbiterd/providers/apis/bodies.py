@@ -2,7 +2,7 @@
 
 import sys
 from base64 import b64encode
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import orjson
@@ -31,23 +31,38 @@ def history(
     key = sys.intern(f"{endpoint.api} {endpoint.id} {endpoint.quirks.value} {variant}")
 
     def encode(item: Item) -> bytes:
-        value = _with_long_texts_encoded(messages(item)) if item.size > LONG else messages(item)
-        encoded = orjson.dumps(value)[1:-1]  # The copy also sheds the spare kilobytes of orjson's buffer.
+        if item.size > LONG:
+            encoded = b"".join(list(_json_pieces(messages(item)))[1:-1])
+        else:
+            # The copy also sheds the spare kilobytes of orjson's buffer.
+            encoded = orjson.dumps(messages(item))[1:-1]
         item.encoded, item.encoded_for = encoded, key
         return encoded
 
     return [item.encoded if item.encoded_for == key else encode(item) for item in request.items]
 
 
-def _with_long_texts_encoded(value: Any) -> Any:
-    """Encode each long text in pieces, so that the event loop can run meanwhile."""
+def _json_pieces(value: Any) -> Iterator[bytes]:
+    """Encode a value in short pieces, so that the event loop can run meanwhile."""
     if isinstance(value, dict):
-        return {name: _with_long_texts_encoded(each) for name, each in value.items()}
-    if isinstance(value, list):
-        return [_with_long_texts_encoded(each) for each in value]
-    if isinstance(value, str) and len(value) > LONG:
-        return orjson.Fragment(b"".join([b'"', *(orjson.dumps(each)[1:-1] for each in pieces(value)), b'"']))
-    return value
+        yield b"{"
+        for n, (name, each) in enumerate(value.items()):
+            yield (b",%b:" if n else b"%b:") % orjson.dumps(name)
+            yield from _json_pieces(each)
+        yield b"}"
+    elif isinstance(value, list):
+        yield b"["
+        for n, each in enumerate(value):
+            if n:
+                yield b","
+            yield from _json_pieces(each)
+        yield b"]"
+    elif isinstance(value, str) and len(value) > LONG:
+        yield b'"'
+        yield from (orjson.dumps(each)[1:-1] for each in pieces(value))
+        yield b'"'
+    else:
+        yield orjson.dumps(value)
 
 
 def with_system(request: Request, parts: list[bytes], mark: dict[str, Any] | None = None) -> list[bytes]:

@@ -41,7 +41,8 @@ def _record(row: Any) -> Record:
     if row[8] is None:
         return Record(row[0], row[1], row[2], text, row[4], row[5], row[6], position=row[7])
     found = _decode(b"%s,%s" % (_IN_COLUMNS, row[8][1:].encode()))
-    found.id, found.agent, found.role, found.text, found.status = *row[:3], text, row[4]
+    found.id, found.agent, found.role = row[:3]
+    found.text, found.status = text, row[4]
     found.created_at, found.turn_id, found.position = row[5:8]
     return found
 
