@@ -50,7 +50,8 @@ class Route:
     defaults: Mapping[str, object] = field(default_factory=dict)
     # A query's name and value may stand for another value.
     spellings: Mapping[tuple[str, str], str] = field(default_factory=dict)
-    only_as: Mapping[str, tuple[object, ...]] = field(default_factory=dict)  # These features can only be off.
+    # These names are for features that Arbiter lacks, and are accepted only with the values that mean "off".
+    only_as: Mapping[str, tuple[object, ...]] = field(default_factory=dict)
     bare_list: str | None = None  # A body that is a list stands for this field.
 
     @property

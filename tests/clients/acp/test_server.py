@@ -49,9 +49,8 @@ async def test_a_session_is_a_conversation_that_streams_cancels_fails_and_is_sha
         )
         embedded = schema.EmbeddedResourceContentBlock(type="resource", resource=source)
         assert await editor.prompt(session, "See", embedded, picture) == "end_turn"
-        (kind, thought), reply = (
-            editor.messages()
-        )  # A slow step, such as scaling the image, shows as a thought too.
+        # A slow step, such as scaling the image, shows as a thought too.
+        (kind, thought), reply = editor.messages()
         assert (kind, thought.endswith("Greet them."), reply) == ("thought", True, ("agent", "Hello there"))
         asked = (await chat.history())[0]
         assert asked.text == "See /a b.py"

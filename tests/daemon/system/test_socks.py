@@ -30,9 +30,8 @@ async def socks_proxy(port, tls, hosts):
         await reader.readexactly(1)
         assert (await counted(), await counted()) == (b"me", b"hunter2")
         writer.write(b"\1\0")
-        assert (
-            await reader.readexactly(4) == b"\5\1\0\3"
-        )  # The client gives a name, and has not looked it up.
+        # The client gives a name, and has not looked it up.
+        assert await reader.readexactly(4) == b"\5\1\0\3"
         hosts.add((await counted()).decode())
         is_secure = int.from_bytes(await reader.readexactly(2)) == 443
         writer.write(b"\5\0\0\1" + bytes(6))

@@ -251,7 +251,7 @@ class Compactor:
         await self._store(agent, summary, plan.gain - len(summary.text) + len(_old_summary(agent)))
 
     def _pins(self, agent: PreparedAgent, plan: CompactionPlan) -> tuple[int, ...]:
-        """Return the prompts to pin. One that a newer prompt has followed stays only with its replies."""
+        """Return the prompts to keep word for word. There are none if the kept part starts with a new prompt."""
         kept = next((each for each in agent.context.records if each.position >= plan.first_kept), None)
         return () if kept and kept.role == "user" and not kept.steered else plan.pinned
 
@@ -261,7 +261,7 @@ class Compactor:
 
 
 def _trimming_is_enough(size: int, plan: CompactionPlan, target_bytes: float) -> bool:
-    """It is if it leaves plenty of room, or if a summary could free little more."""
+    """Return whether trimming leaves plenty of room, or frees nearly as much as a summary would."""
     left = size - trimming_gain(plan.covered, TRIMMED_CHARS)
     kept = size - plan.gain
     return left < target_bytes * 0.6 or left < min(target_bytes, kept + target_bytes * 0.2)

@@ -18,7 +18,8 @@ from arbiterd.tools.instructions.folders import InstructionFolders
 
 _NOT_PATHS = frozenset(("content", "old", "new", "old_string", "new_string", "pattern", "description"))
 _COMMANDS = frozenset(("command", "cmd"))
-_DEPENDENCIES = frozenset(("node_modules", "site-packages", ".git"))  # Their instructions are a stranger's.
+# Instructions in these folders are not read, since the user did not write them.
+_DEPENDENCIES = frozenset(("node_modules", "site-packages", ".git"))
 _COMMAND_CHARS = 2000
 _PATH_CHARS = 1000
 

@@ -35,7 +35,7 @@ async def user_shell_commands(agent: PreparedAgent, entry: Record) -> Notes:
 
 
 def _may_have_untold_commands(state: Snapshot) -> bool:
-    """The entries in memory usually show that none has run since the last message that got a reply."""
+    """Return False if the entries in memory show that no `!` command has run since the last answered message."""
     replied = False
     for each in reversed(state.entries):
         if each.role == "shell":

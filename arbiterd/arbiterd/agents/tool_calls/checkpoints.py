@@ -35,7 +35,8 @@ class TurnCheckpoints:
         self._checkpoints = checkpoints
         self._lead = lead
         self._covered: tuple[str, int] | None = None  # This holds a workspace, and the position of an entry.
-        self._failed: tuple[str, int] | None = None  # Only `auto` tries this one again.
+        # This checkpoint could not be saved. It is tried again only if the permissions are `auto`.
+        self._failed: tuple[str, int] | None = None
         self._begun = False
         self._beginning = asyncio.Lock()
 
@@ -108,7 +109,7 @@ def _may_change_files(use: ToolUse) -> bool:
 
 @contextlib.contextmanager
 def _activity(conversation: TurnConversation) -> Iterator[Callable[[], None]]:
-    """Say what the turn is waiting for, if that takes long enough to notice. Yields a way to say it is the first."""
+    """Show that a checkpoint is being saved, if that is slow. Call the yielded function if it is the first one."""
     text = _SAVING
 
     def explain_first() -> None:

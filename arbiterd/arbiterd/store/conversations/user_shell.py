@@ -47,7 +47,7 @@ def note_topic(entry: Record) -> str:
 
 
 def untold(db: Db, conversation_id: int) -> list[Record]:
-    """Return the finished commands that have gone with no message, oldest first and cut to a model's size.
+    """Return the finished commands that no model has been told of, oldest first and cut to a model's size.
 
     The search ends at a reset, or at a message that got a reply, since that one took all the commands before it.
     """

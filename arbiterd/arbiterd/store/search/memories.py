@@ -32,7 +32,7 @@ def search(db: Db, tenant_id: int, params: SearchMemory) -> tuple[list[int], boo
     matches, truncated = _rank(ranker, params), ranker.truncated
     if not (params.graduated and (here := params.conversation_id)):
         return [each.id for each in matches[: params.limit + 1]], truncated
-    # The preferred conversation has first call on half the places, and a bonus in the order of those chosen.
+    # Up to half the results are reserved for this conversation's entries, which also rank higher.
     if len(matches) > params.limit:
         its_own = Ranker(db, table, f"{allowed} AND conversation_id = ?", [*values, here], True, _WEIGHTS)
         matches = _rank(its_own, params)[: params.limit // 2] + matches

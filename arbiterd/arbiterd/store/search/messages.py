@@ -16,7 +16,7 @@ _BEST_MATCHES, _BEST_TITLES = 30, 3  # The messages after this many matches and 
 _SHARES = [0.85**distance for distance in range(10)]  # Those messages get this much of a match's scores.
 _USER_WEIGHT = 0.8  # A user's message more often asks than answers.
 _REPEAT_WEIGHT = 0.9  # Each hit lowers the later ones of its conversation, so that other conversations show.
-# Tool calls and results are not spoken, so a turn's reply comes right after the message that asked for it.
+# This leaves out tool calls and results, so that a turn's reply comes right after the message that asked for it.
 _IS_SPOKEN = "role IN ('user', 'assistant') AND text != '' AND json_extract(details, '$.tool_calls') IS NULL"
 _PROJECT = "coalesce(t.project, (SELECT cwd FROM conversations WHERE id = t.conversation_id))"
 

@@ -88,7 +88,7 @@ def phrase(text: str) -> str:
 
 
 def _is_stop_word(word: str, before: str = "") -> bool:
-    """Tell whether a word is too common to look for, or only asks, as in "did we talk". `US` or `OR` is meant."""
+    """Tell whether to ignore a common word, or the verb in "did we talk". A word in capitals, such as `US`, counts."""
     is_common = word.lower() in _STOP_WORDS.split() and not (len(word) > 1 and word.isupper())
     return is_common or (before in ("we", "i", "you") and word.lower() in _ASKING_VERBS.split())
 

@@ -52,7 +52,7 @@ def _chunks(file: IO[bytes]) -> Iterator[bytes]:
 
 
 def _store(draft: IO[bytes], objects: str) -> bytes:
-    """Keep a draft under its own hash, and return its pointer."""
+    """Store a temporary file's content under its hash, and return its LFS pointer."""
     size, digest = draft.tell(), hashlib.sha256()
     for chunk in _chunks(draft):
         digest.update(chunk)

@@ -95,7 +95,7 @@ class GitGrep:
     reads_utf16 = False
 
     def list_files(self, scope: Scope) -> SearchCommand:
-        """Every line matches the empty pattern, so every file lacks a line that does not."""
+        """List the files in which no line fails to match the empty pattern, which is all of them."""
         return self._walk(scope, "--files-without-match", "--invert-match", "-e", "")
 
     def search(self, scope: Scope, pattern: str) -> SearchCommand:

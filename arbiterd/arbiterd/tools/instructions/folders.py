@@ -31,7 +31,7 @@ class InstructionFolders:
     def find(
         cls, host: Host, environment: Mapping[str, str] | None, workspace: str, project: str
     ) -> "InstructionFolders":
-        """Without a `project`, it is found from the workspace. A task's cannot be."""
+        """An empty `project` is worked out from the workspace. For a task, the caller must give it."""
         homes = str(host.config.home), user_home(environment)
         if not os.path.isdir(workspace):
             return cls(host, *homes)

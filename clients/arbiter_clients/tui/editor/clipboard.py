@@ -17,7 +17,7 @@ _TEXT_TYPES = ("text/uri-list", "text/plain;charset=utf-8", "UTF8_STRING", "text
 _LONGEST_PATHS = 20_000
 _SECONDS = 5
 
-# Each program has the variable that shows its desktop, the arguments that list types, and those that precede a type.
+# Each row has the variable that the program needs, its arguments to list types, and its arguments to read one.
 _PROGRAMS = {
     "wl-paste": ("WAYLAND_DISPLAY", ["--list-types"], ["--no-newline", "--type"]),
     "xclip": (

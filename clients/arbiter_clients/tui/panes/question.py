@@ -6,7 +6,7 @@ from arbiter_clients.tui.editor.editor import Editor
 
 
 class QuestionDialog(MenuDialog):
-    """This menu takes the letters of its options only while it is `expected` and on screen. Any other ends that.
+    """A letter picks an option only while this menu is `expected` and on screen, and until other text is typed.
 
     Otherwise typing goes to `editor` and hides the selection. Only an arrow that is pressed while the question
     is on screen selects a row again.

@@ -19,10 +19,8 @@ from arbiter_protocol.methods.skills import SkillInfo
 _TAB_SECONDS = 5  # Tab waits this long for the list of skills or files.
 _POLL_SECONDS = 0.05  # While the daemon lists the files, it is asked again this often.
 _LIST_AHEAD_SECONDS = 60  # While the user types, the daemon is asked this often to have the files listed.
-_RECENT_LINES, _LINE_CHARS = (
-    100,
-    2000,
-)  # This much of the input history shows whether the user mentions files.
+# This much of the input history is searched to learn whether the user mentions files.
+_RECENT_LINES, _LINE_CHARS = 100, 2000
 _OUTSIDE = ("/", "~/", "../")  # Paths that start so are completed by Tab alone, as in a shell.
 
 
@@ -91,7 +89,7 @@ class Suggestions:
         return mention == self._mention and self._is_searching
 
     def _suggest_commands(self, knows_skills: bool) -> None:
-        """Until the skills are known, what was typed may be the whole name of one."""
+        """Open the popup of commands. Until the skills are known, the text is not taken for an unfinished name."""
         editor, typed = self._editor, self._editor.before_cursor
         if editor.typing and (found := completion.commands(typed, self._skills)):
             if " " in typed:  # An argument may follow, which Tab completes by itself.

@@ -64,9 +64,8 @@ async def test_a_slow_confirmation_takes_y_but_no_key_from_before_it_showed(tui)
     answers, ready = [], asyncio.Event()
 
     async def slow_command():
-        tui.context.input.release(
-            asyncio.current_task()
-        )  # A command that takes over a second is let go like this.
+        # Input stops waiting like this for a command that takes over a second.
+        tui.context.input.release(asyncio.current_task())
         await ready.wait()
         answers.append(await tui.pane.confirm("Put back 3 files?"))
 
