@@ -88,7 +88,7 @@ class Ranker:
         return next((each for each in prefixes if self._frequency(each)[0]), term)
 
     def _frequency(self, term: Term) -> tuple[int, int]:
-        """Return a key that sorts rare terms first. Counting stops at a limit, where a higher rowid means a rarer term."""
+        """Return a key that sorts rare terms first. Past the limit of the count, a higher rowid means a rarer term."""
         first = f"SELECT rowid FROM {self.table}(?) LIMIT {_MOST_RARE + 1}"
         query = f"SELECT count(*), coalesce(-max(rowid), 0) FROM ({first})"
         return self.db.execute(query, (str(term),)).fetchone() if self._exists else (0, 0)
