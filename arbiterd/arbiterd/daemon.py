@@ -264,7 +264,7 @@ class Daemon:
             await self.store.supervisor.run(name, work)
 
     async def _watch_clock(self) -> None:
-        """Correct stored times at the start, and whenever the clock goes back. It may have done so while no daemon ran."""
+        """Correct stored times whenever the clock goes back, and at the start in case it did while no daemon ran."""
         previous = time.time()
         await retry_on_storage_error(partial(self._correct_times, went_back=False))
         while True:
