@@ -13,7 +13,16 @@ from arbiter_clients.tui.review import view
 from arbiter_clients.tui.review.state import Review
 from arbiter_clients.tui.screen import cells
 from arbiter_clients.tui.screen.cells import Line
-from arbiter_clients.tui.screen.widgets import BLANK, WHEEL_LINES, LazyList, columns, line, pile, styled
+from arbiter_clients.tui.screen.widgets import (
+    BLANK,
+    WHEEL_LINES,
+    LazyList,
+    WidgetWrapper,
+    columns,
+    line,
+    pile,
+    styled,
+)
 
 _FILE_LIST_FROM_COLS = 110  # A narrower screen lists the files above the diff.
 _INPUT_ROWS = 6
@@ -127,17 +136,12 @@ class ReviewScreen:
             self._review.viewport.go_to((index + 1, 0))
 
 
-class _DiffArea(urwid.WidgetPlaceholder[urwid.Widget]):
+class _DiffArea(WidgetWrapper):
     """A click in this area moves the cursor, and the wheel scrolls."""
 
     def __init__(self, review: Review) -> None:
         super().__init__(BLANK)
         self._review = review
-
-    def around(self, widget: urwid.Widget) -> urwid.Widget:
-        if widget is not self.original_widget:
-            self.original_widget = widget
-        return self
 
     def mouse_event(self, size: Any, event: str, button: int, col: int, row: int, focus: bool) -> bool:
         viewport = self._review.viewport

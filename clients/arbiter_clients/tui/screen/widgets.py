@@ -89,17 +89,21 @@ def _container(kind: type, parts: tuple[Sized, ...], focus: int) -> urwid.Widget
     return container
 
 
-class MouseArea(urwid.WidgetPlaceholder[urwid.Widget]):
+class WidgetWrapper(urwid.WidgetPlaceholder[urwid.Widget]):
+    """A wrapper lasts from frame to frame, while the widget inside it changes."""
+
+    def around(self, widget: urwid.Widget) -> urwid.Widget:
+        if widget is not self.original_widget:
+            self.original_widget = widget
+        return self
+
+
+class MouseArea(WidgetWrapper):
     """This wrapper reports clicks, and any turn of the wheel that the widget inside does not take."""
 
     def __init__(self, on_wheel: Callable[[int], object], on_click: Callable[[], None] | None = None) -> None:
         super().__init__(BLANK)
         self._on_wheel, self._on_click = on_wheel, on_click
-
-    def around(self, widget: urwid.Widget) -> "MouseArea":
-        if widget is not self.original_widget:
-            self.original_widget = widget
-        return self
 
     def mouse_event(self, size: Any, event: str, button: int, col: int, row: int, focus: bool) -> bool:
         taken = self.original_widget.mouse_event(size, event, button, col, row, focus)
