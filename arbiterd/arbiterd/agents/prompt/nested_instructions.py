@@ -1,6 +1,7 @@
 """The notes that give a folder's AGENTS.md when the model first touches that folder."""
 
 import asyncio
+import contextlib
 import os
 import re
 from collections.abc import Iterator, Sequence
@@ -60,7 +61,8 @@ def _touched(folders: InstructionFolders, calls: Sequence[ToolCall]) -> list[str
     touched: set[str] = set()
     for word in {word for call in calls for word in _possible_paths(call)}:
         if word.isprintable() and len(word) <= _PATH_CHARS:
-            touched.update(folders.from_top_to(os.path.realpath(os.path.join(folders.workspace, word))))
+            with contextlib.suppress(OSError):  # Some links cannot be read, such as other users' in /proc.
+                touched.update(folders.from_top_to(os.path.realpath(os.path.join(folders.workspace, word))))
     touched.difference_update(folders.from_top_to(folders.workspace))
     own = (each for each in touched if _DEPENDENCIES.isdisjoint(each.removeprefix(folders.top).split("/")))
     return sorted(filter(os.path.isdir, own))
