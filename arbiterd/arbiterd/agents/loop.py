@@ -81,10 +81,11 @@ class TurnLoop:
         agent = await self.prepare_agent(self.to_run.agent)
         self.budget.limit = self.to_run.options.max_cost or agent.tool_context.settings.max_cost
         await self._checkpoints.before_turn(agent)
-        if self.to_run.resumed:
-            await run_calls(agent, agent.context.unanswered(), self.callbacks)
-            await self.conversation.close_open_calls()  # A delegate that could not go on may leave some.
-        await self._run_steps(agent)
+        async with agent.tool_context.cleanups:
+            if self.to_run.resumed:
+                await run_calls(agent, agent.context.unanswered(), self.callbacks)
+                await self.conversation.close_open_calls()  # A delegate that could not go on may leave some.
+            await self._run_steps(agent)
         return agent
 
     async def end(self, status: Status) -> None:
@@ -249,10 +250,11 @@ class TurnLoop:
         may_resume = self.to_run.resumed and definition.id not in self._prepared
         agent = await self._prepare(definition.id, definition, depth)
         try:
-            if may_resume and _was_given(task, agent, parent):
-                return await self._resume(agent)
-            await self.conversation.append(agent.entry("user", task))
-            return await self._run_steps(agent)
+            async with agent.tool_context.cleanups:
+                if may_resume and _was_given(task, agent, parent):
+                    return await self._resume(agent)
+                await self.conversation.append(agent.entry("user", task))
+                return await self._run_steps(agent)
         except (Paused, ArbiterError) as error:
             await self._keep_unfinished(agent)
             raise ToolError(f"{agent.id} did not finish: {error}") from None

@@ -11,7 +11,10 @@ def within(path: str, folder: str) -> bool:
 
 def under(path: str, folders: Sequence[str]) -> bool:
     """Return whether a path is within any of the folders."""
-    return any(within(path, folder) for folder in folders)
+    for folder in folders:  # noqa: SIM110  # A sandbox asks this hundreds of times, and `any` is slower.
+        if path.startswith(folder) and within(path, folder):
+            return True
+    return False
 
 
 def user_home(environment: Mapping[str, str] | None) -> str:

@@ -1,6 +1,7 @@
 """Defines a tool. A call is first prepared, which changes nothing and says what to approve, and then run."""
 
 import asyncio
+import contextlib
 import inspect
 import os
 from collections.abc import Awaitable, Callable, Mapping
@@ -55,6 +56,8 @@ class ToolContext:
     skill_folders: tuple[str, ...] = ()  # Tools may read these unasked.
     # Tools keep here what they work out once a turn.
     turn_cache: dict[object, Any] = field(default_factory=dict, compare=False)
+    # This closes what tools keep open, once the agent has done its part of the turn.
+    cleanups: contextlib.AsyncExitStack = field(default_factory=contextlib.AsyncExitStack, compare=False)
 
     @property
     def permissions(self) -> Permissions:
@@ -70,12 +73,24 @@ class ToolContext:
         return self.host.store
 
     async def scratch_folder(self) -> ScratchFolder:
-        return await self.host.scratch.assign(self.conversation_id)
+        if ScratchFolder not in self.turn_cache:
+            self.turn_cache[ScratchFolder] = await self.host.scratch.assign(self.conversation_id)
+        folder: ScratchFolder = self.turn_cache[ScratchFolder]
+        return folder
 
     async def tracked_secrets(self, *, refresh: bool = True) -> tracked.TrackedSecrets:
-        """A task has its project's, since git never opens a task's repository outside the sandbox."""
-        task = await asyncio.to_thread(lambda: self.host.task_folder(os.path.realpath(self.workspace)))
-        return await tracked.find(self.project if task else self.workspace, refresh=refresh)
+        """Without `refresh`, this turn's last answer will do.
+
+        A task has its project's, since git never opens a task's repository outside the sandbox.
+        """
+        key = tracked.TrackedSecrets
+        if refresh or key not in self.turn_cache:
+            task = await asyncio.to_thread(lambda: self.host.task_folder(os.path.realpath(self.workspace)))
+            self.turn_cache[key] = await tracked.find(
+                self.project if task else self.workspace, refresh=refresh
+            )
+        secrets: tracked.TrackedSecrets = self.turn_cache[key]
+        return secrets
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@
 import os
 import shutil
 import subprocess
+from collections.abc import Mapping, Sequence
 from functools import cache
 
 from arbiterd.system.programs import find_program
@@ -11,8 +12,17 @@ SYSTEM = (
     *("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/etc", "/etc/resolv.conf", "/opt", "/sys"),
     *("/nix/store", "/gnu/store", "/run/current-system", "/snap", "/var/lib/dpkg", "/var/cache/fontconfig"),
 )
-ISOLATE = ("--unshare-all", "--die-with-parent", "--new-session", "--cap-drop", "ALL")
-_SETSID = "/usr/bin/setsid"
+# Start bubblewrap in a new session, so that it cannot reach the daemon's terminal. Its own `--new-session` is not
+# used: that leaves our process group before `--die-with-parent` holds, so a sandbox could outlive a killed daemon.
+ISOLATE = ("--unshare-all", "--die-with-parent", "--cap-drop", "ALL")
+
+
+def run_to_end(
+    command: Sequence[str], environment: Mapping[str, str], stdin: bytes = b"", seconds: float | None = None
+) -> subprocess.CompletedProcess[bytes]:
+    return subprocess.run(
+        command, input=stdin, env=environment, capture_output=True, timeout=seconds, start_new_session=True
+    )
 
 
 @cache
@@ -21,9 +31,8 @@ def find_bubblewrap() -> tuple[str | None, str]:
     if not shutil.which("bwrap") or (program := find_program("bwrap")) is None:
         return None, "bubblewrap is not installed"
     trial = (program, *ISOLATE, *"--ro-bind / / --proc /proc --dev /dev /bin/sh -c :".split())  # noqa: SIM905
-    tried = subprocess.run(trial, env={}, stdin=subprocess.DEVNULL, capture_output=True, text=True)
-    if tried.returncode:
-        return None, f"bubblewrap does not work here ({tried.stderr.strip()})"
+    if (tried := run_to_end(trial, {})).returncode:
+        return None, f"bubblewrap does not work here ({tried.stderr.decode(errors='replace').strip()})"
     return program, ""
 
 
@@ -31,19 +40,7 @@ def find_bubblewrap() -> tuple[str | None, str]:
 def binds_open_files() -> bool:
     """Return whether bubblewrap has `--bind-fd`, which came with version 0.10."""
     program = find_bubblewrap()[0]
-    return bool(program and b"--bind-fd" in subprocess.run([program, "--help"], capture_output=True).stdout)
-
-
-def staying_in_our_group(prefix: list[str]) -> list[str]:
-    """Finish the words before a program, so that the sandbox ends when its process group is killed.
-
-    With `--new-session`, the sandbox's first process leaves the group a moment before `--die-with-parent` holds,
-    and a daemon that died just then would leave it running. So only the program gets a new session.
-    """
-    if not os.access(_SETSID, os.X_OK):
-        return [*prefix, "--"]
-    at = prefix.index("--new-session")
-    return [*prefix[:at], *prefix[at + 1 :], "--", _SETSID]
+    return bool(program and b"--bind-fd" in run_to_end([program, "--help"], {}).stdout)
 
 
 def copy_folder(source: str, target: str) -> str:
@@ -55,5 +52,4 @@ def copy_folder(source: str, target: str) -> str:
     if program := find_bubblewrap()[0]:
         readable = [word for each in (*SYSTEM, source) for word in ("--ro-bind-try", each, each)]
         command = [program, *ISOLATE, *readable, "--bind", target, target, "--", *command]
-    done = subprocess.run(command, env={"PATH": os.defpath}, capture_output=True, errors="replace")
-    return done.stderr.strip()
+    return run_to_end(command, {"PATH": os.defpath}).stderr.decode(errors="replace").strip()

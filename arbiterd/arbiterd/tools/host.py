@@ -51,14 +51,18 @@ class Host:
     @property
     def hidden(self) -> tuple[str, ...]:
         """Return the daemon's own files, which no approval opens."""
-        home = self.config.home
-        real_home = os.path.realpath(home)
-        own = [real_home, os.path.realpath(paths.socket_path()), *state_folders.roots(home)]
-        own += [_followed(f"{real_home}/{name}") for name in _OFTEN_LINKED]
+        home, *others = self._in_use
+        linked = [_followed(f"{home}/{name}") for name in _OFTEN_LINKED]
+        return home, *others, *state_folders.roots(self.config.home), *linked
+
+    @cached_property
+    def _in_use(self) -> list[str]:
+        """Return the real paths of the home, the socket and the database, which stay put while the daemon runs."""
+        found = [os.path.realpath(self.config.home), os.path.realpath(paths.socket_path())]
         if self.store.path != MEMORY:
             database = os.path.realpath(self.store.path)
-            own += [database, _followed(f"{database}-wal"), _followed(f"{database}-shm")]
-        return tuple(own)
+            found += [database, _followed(f"{database}-wal"), _followed(f"{database}-shm")]
+        return found
 
     def task_folder(self, workspace: str) -> str | None:
         """Return the task's folder that holds a real path. It is the one hidden folder that a workspace opens."""

@@ -11,7 +11,7 @@ import threading
 from collections import deque
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import IO
+from typing import IO, Any, Protocol
 
 from arbiter_protocol.limits import LIVE_OUTPUT_CHARS, MIB
 from arbiter_protocol.tasks import Tasks
@@ -127,6 +127,16 @@ class _Throttle:
             self._timer = asyncio.get_running_loop().call_later(_PACE_SECONDS, self._flush)
 
 
+class Process(Protocol):
+    """What `finish` needs of a started program. `RunningProcess` explains the methods."""
+
+    async def read(self) -> bytes: ...
+
+    async def wait(self) -> int: ...
+
+    async def kill(self) -> int: ...
+
+
 class RunningProcess:
     """A started program, which leads its own session.
 
@@ -136,6 +146,7 @@ class RunningProcess:
     def __init__(self, process: subprocess.Popen[bytes], output: int) -> None:
         self.pid = process.pid
         self._output = output
+        os.set_blocking(output, False)
         self._killed = False
         loop = asyncio.get_running_loop()
         self._exit: asyncio.Future[int] = loop.create_future()
@@ -145,15 +156,28 @@ class RunningProcess:
 
         threading.Thread(target=wait, name=f"wait for {self.pid}", daemon=True).start()
 
-    async def read(self) -> bytes:
-        """Return more of its standard output and error, or nothing at their end."""
+    async def read(self, until: asyncio.Future[Any] | None = None) -> bytes:
+        """Return more of its standard output and error, or nothing at their end.
+
+        Once `until` is done, the output that has arrived counts as all of it.
+        """
         loop, readable = asyncio.get_running_loop(), asyncio.Event()
-        loop.add_reader(self._output, readable.set)
+
+        def wake(*_: object) -> None:
+            readable.set()
+
+        loop.add_reader(self._output, wake)
+        if until:
+            until.add_done_callback(wake)
         try:
             await readable.wait()
         finally:
             loop.remove_reader(self._output)
-        return os.read(self._output, _READ_BYTES)
+            if until:
+                until.remove_done_callback(wake)
+        with contextlib.suppress(BlockingIOError):
+            return os.read(self._output, _READ_BYTES)
+        return b""
 
     async def wait(self) -> int:
         return await asyncio.shield(self._exit)
@@ -211,7 +235,7 @@ async def start(
 
 
 async def finish(
-    running: RunningProcess,
+    running: Process,
     seconds: float,
     show: Callable[[str], None],
     before_kill: Callable[[], Awaitable[None]] | None = None,

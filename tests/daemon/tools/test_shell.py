@@ -178,7 +178,7 @@ async def test_the_sandbox_hides_a_home_and_sockets_inside_the_workspace(use, ch
 def test_a_virtual_environment_on_the_path_works_in_the_sandbox(tmp_path):
     environment = {"HOME": str(tmp_path / "me"), "PATH": f"{os.path.dirname(sys.executable)}:{os.defpath}"}
     (tmp_path / "work").mkdir()
-    arguments = Sandbox(str(tmp_path / "work"), (), environment).arguments()
+    arguments = Sandbox(str(tmp_path / "work"), (), environment).layout().arguments([])
     command = [find_bubblewrap()[0], *arguments, "python", "-c", "import msgspec; print('ok')"]
     assert subprocess.run(command, env=environment, capture_output=True, text=True).stdout == "ok\n"
 
@@ -191,14 +191,12 @@ def test_a_workspace_that_holds_arbiters_code_cannot_change_it_unasked(tmp_path,
     environment = {"HOME": f"{tmp_path}/", "PATH": os.defpath}
 
     def works(line, *write):
-        made = Sandbox(str(tmp_path), (), environment, write=write)
-        command = [find_bubblewrap()[0], *made.arguments(), "sh", "-c", line]
-        return (
-            subprocess.run(
-                command, env=environment, capture_output=True, pass_fds=made.descriptors
-            ).returncode
-            == 0
-        )
+        descriptors = []
+        arguments = Sandbox(str(tmp_path), (), environment, write=write).layout().arguments(descriptors)
+        command = [find_bubblewrap()[0], *arguments, "sh", "-c", line]
+        return not subprocess.run(
+            command, env=environment, capture_output=True, pass_fds=descriptors
+        ).returncode
 
     assert works("touch venvs/beside")
     assert not works("touch venvs/arbiter/lib/x || mv venvs old")

@@ -56,10 +56,12 @@ async def _find(
         raise ToolError("A pattern cannot hold a zero byte.")
     target = await resolve(context, given or ".", reading=True)
 
+    def checked_query() -> FileQuery:
+        target.recheck(context)
+        return FileQuery(workspace(context), target.path, context.host.hidden, glob, target.secret)
+
     async def run(show: Callable[[str], None]) -> ToolResult:
-        await asyncio.to_thread(target.recheck, context)
-        root = await asyncio.to_thread(workspace, context)
-        query = FileQuery(root, target.path, context.host.hidden, glob, target.secret)
+        query = await asyncio.to_thread(checked_query)
         max_chars = context.max_result_chars - _NOTES_CHARS
         seconds = min(finding.SECONDS, context.settings.timeout_seconds)
         try:

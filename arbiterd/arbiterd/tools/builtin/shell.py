@@ -68,7 +68,7 @@ async def shell(arguments: ShellArguments, context: ToolContext) -> PreparedCall
 
     async def run(show: Callable[[str], None]) -> ToolResult:
         seconds = arguments.timeout or context.settings.timeout_seconds
-        result, left_running = await run_line(runner, command, seconds, show)
+        result, left_running = await run_line(context, runner, command, seconds, show)
         return await result_notes.with_notes(command, runner, result, left_running, for_plan)
 
     async def run_in_background(show: Callable[[str], None]) -> ToolResult:

@@ -158,7 +158,7 @@ def resolve_path(
     path = os.path.realpath(written)
     in_own_tmp = scratch is not None and within(path, scratch.tmp)
     in_skill = reading and _is_in_skill(context, path)
-    if not (in_own_tmp or in_skill) and is_private(context.host, root, path):
+    if path != root and not (in_own_tmp or in_skill) and is_private(context.host, root, path):
         raise ToolError(f"{given} is private to Arbiter. No tool can use it.")
     if not path.isprintable() and re.search(r"[\x00-\x1f\ud800-\udfff]", path):
         raise ToolError(f"{path!a} has control characters or bytes that are not UTF-8; use the shell.")
@@ -186,5 +186,5 @@ def is_private(host: Host, root: str, path: str) -> bool:
     if (task := host.task_folder(root)) and within(path, task):
         return False
     # A process's files include its environment and memory, so the keys. Some file systems ignore case.
-    hidden = any(within(path.lower(), each.lower()) for each in host.hidden)
+    hidden = under(path.lower(), [each.lower() for each in host.hidden])
     return hidden or bool(re.match(r"/proc($|/\d+($|/))", path))

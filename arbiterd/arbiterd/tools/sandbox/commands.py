@@ -18,18 +18,20 @@ from arbiterd.git.repository import find_even_if_broken
 from arbiterd.system.paths import expand_home, user_home, within
 from arbiterd.tools import processes
 from arbiterd.tools.base import ToolContext, ToolError
-from arbiterd.tools.bubblewrap import staying_in_our_group
 from arbiterd.tools.files import tmp_paths
 from arbiterd.tools.files.resolving import ResolvedPath, resolve_path, workspace
 from arbiterd.tools.host import Host
 from arbiterd.tools.jobs.network import PrivateNetwork
 from arbiterd.tools.sandbox import package_caches, variables
+from arbiterd.tools.sandbox.layout import Layout
 from arbiterd.tools.sandbox.sandbox import Sandbox
 from arbiterd.tools.scratch import ScratchFolder
 from arbiterd.tools.secrets.known_values import NO_VALUES, KnownValues
 from arbiterd.tools.secrets.masking import mask
 
 _ERROR_CHARS = 8000
+# With a session of its own, a command that signals its process group does not reach bubblewrap.
+_OWN_SESSION = ["/usr/bin/setsid"] if os.path.exists("/usr/bin/setsid") else []
 
 
 @dataclass(frozen=True)
@@ -46,11 +48,11 @@ class CommandResult(processes.ProcessResult):
 
 @dataclass(frozen=True)
 class RunningCommand:
-    """A started command. It has a `sandbox` or else, as it runs unconfined, a `reaper`."""
+    """A started command. It has a sandbox with this `layout` or else, as it runs unconfined, a `reaper`."""
 
     running: processes.RunningProcess
     cwd: str
-    sandbox: Sandbox | None
+    layout: Layout | None
     reaper: processes.OrphanReaper | None
     private_network: PrivateNetwork | None
 
@@ -63,8 +65,11 @@ class RunningCommand:
         result = await processes.finish(self.running, seconds, show, before_kill)
         if self.reaper and not result.stopped:
             self.reaper.spare()
+        return self.result_of(result)
+
+    def result_of(self, result: processes.ProcessResult) -> CommandResult:
         return CommandResult(
-            **vars(result), cwd=self.cwd, stood_in=self.sandbox.stood_in if self.sandbox else ()
+            **vars(result), cwd=self.cwd, stood_in=self.layout.stood_in if self.layout else ()
         )
 
 
@@ -89,12 +94,17 @@ class CommandRunner:
     given_workspace: str = ""
     conversation_id: int | None = None
     reaches_jobs: bool = field(default=False, compare=False)  # Offline, it shares its conversation's network.
-    turn_cache: dict[object, Any] | None = field(default=None, compare=False)
+    turn_cache: dict[object, Any] = field(default_factory=dict, compare=False)
     resolve_again: Callable[[], "CommandRunner"] | None = field(default=None, compare=False)
 
     @property
     def real_tmp_grants(self) -> list[str]:
         return [each.path for each in (*self.read, *self.write) if each.scratch or within("/tmp", each.path)]
+
+    @property
+    def joins_jobs(self) -> bool:
+        """Return whether a command would now run in the private network of its conversation's jobs."""
+        return self.reaches_jobs and self.host.jobs.has_network(self.conversation_id or 0)
 
     async def run(
         self,
@@ -117,7 +127,6 @@ class CommandRunner:
         background: bool = False,
         stdin: bytes = b"",
         stdout: IO[bytes] | None = None,
-        inherited: Sequence[int] = (),
     ) -> AsyncIterator[RunningCommand]:
         """Start a program, and kill all that it started on the way out."""
         scratch, cwd = self.scratch, self.workspace
@@ -130,19 +139,19 @@ class CommandRunner:
             network = await self._join_network(stack, background)
             descriptors: list[int] = []
             stack.callback(lambda: list(map(os.close, descriptors)))
-            environment, sandbox, prefix = await asyncio.to_thread(self._prepare, cwd, descriptors, network)
+            environment, layout, prefix = await asyncio.to_thread(self._prepare, cwd, descriptors, network)
             if background:
                 environment = variables.IN_BACKGROUND | environment
-            reaper = None if sandbox else await stack.enter_async_context(processes.OrphanReaper())
+            reaper = None if layout else await stack.enter_async_context(processes.OrphanReaper())
             starting = processes.start(
                 [*prefix, *program],
                 cwd,
                 environment | reaper.mark if reaper else environment,
-                [*descriptors, *inherited],
+                descriptors,
                 stdin=stdin,
                 stdout=stdout,
             )
-            yield RunningCommand(await stack.enter_async_context(starting), cwd, sandbox, reaper, network)
+            yield RunningCommand(await stack.enter_async_context(starting), cwd, layout, reaper, network)
 
     async def _join_network(
         self, stack: contextlib.AsyncExitStack, background: bool
@@ -151,33 +160,41 @@ class CommandRunner:
         jobs, conversation_id = self.host.jobs, self.conversation_id
         if self.network or not self.bubblewrap or conversation_id is None:
             return None
-        if background or (self.reaches_jobs and jobs.has_network(conversation_id)):
+        if background or self.joins_jobs:
             return await stack.enter_async_context(jobs.network(conversation_id, self.bubblewrap))
         return None
 
     def _prepare(
         self, cwd: str, descriptors: list[int], network: PrivateNetwork | None
-    ) -> tuple[dict[str, str], Sandbox | None, list[str]]:
-        """Return the command's environment, its sandbox, and the words that go before the program."""
+    ) -> tuple[dict[str, str], Layout | None, list[str]]:
+        """Return the command's environment, its sandbox's layout, and the words that go before the program."""
+        layout, environment = self.layout_now(cwd), self._environment(cwd)
+        if not (self.bubblewrap and layout):
+            return environment, None, []
+        prefix = [self.bubblewrap, *layout.arguments(descriptors)]
+        if network:
+            prefix = [*network.enter, *prefix, "--share-net"]
+        return environment | variables.IN_SANDBOX, layout, [*prefix, "--", *_OWN_SESSION]
+
+    def layout_now(self, cwd: str) -> Layout | None:
+        """Check that a command may still run, and return its sandbox's layout, if it has one. It blocks."""
         if self.resolve_again and self.resolve_again() != self:
             raise ToolError("A path now leads somewhere other than what was approved, so nothing was run.")
         if self.read_only and not self.bubblewrap:
             raise ToolError(f"A command cannot be kept read-only, as {self.why_unconfined}.")
-        cache = {} if self.turn_cache is None else self.turn_cache
-        if "environment" not in cache:
-            cache["environment"] = self.host.environment(self.sender) | variables.NON_INTERACTIVE
-        environment = cache["environment"] | {"PWD": cwd}
         if not self.bubblewrap:
-            return environment, None, []
-        sandbox = self._sandbox(cwd, environment, descriptors, cache)
-        prefix = [self.bubblewrap, *sandbox.arguments()]
-        if network:
-            prefix = [*network.enter, *prefix, "--share-net"]
-        return environment | variables.IN_SANDBOX, sandbox, staying_in_our_group(prefix)
+            return None
+        if self.scratch:
+            self.scratch.create()
+        return self.sandbox(cwd).layout()
 
-    def _sandbox(
-        self, cwd: str, environment: dict[str, str], descriptors: list[int], cache: dict[object, Any]
-    ) -> Sandbox:
+    def _environment(self, cwd: str) -> dict[str, str]:
+        if "environment" not in self.turn_cache:
+            self.turn_cache["environment"] = self.host.environment(self.sender) | variables.NON_INTERACTIVE
+        return {**self.turn_cache["environment"], "PWD": cwd}
+
+    def sandbox(self, cwd: str) -> Sandbox:
+        environment = self._environment(cwd)
         home, host = environment["HOME"], self.host
 
         def expanded(paths: Sequence[str]) -> list[str]:
@@ -206,7 +223,6 @@ class CommandRunner:
             read=[each.path for each in self.read],
             write=[each.path for each in self.write],
             network=self.network,
-            descriptors=descriptors,
             scratch=self.scratch,
             read_only=self.read_only,
             readable=list(filter(os.path.exists, readable)),
@@ -215,7 +231,7 @@ class CommandRunner:
             history=self.history,
             given_workspace=self.given_workspace,
             package_caches=package_caches.folder_of(host.config.home, self.project) if self.project else None,
-            turn_cache=cache,
+            turn_cache=self.turn_cache,
         )
 
 

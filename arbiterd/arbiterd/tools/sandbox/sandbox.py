@@ -1,4 +1,4 @@
-"""Builds bubblewrap's arguments. All of this blocks: use a thread.
+"""Decides what a sandbox shows and hides. All of this blocks: use a thread.
 
 It starts empty. The system, toolchains and the checkout around the workspace are added read-only, and the
 workspace writable. Then the daemon's files, sockets and likely secrets in what was added
@@ -7,21 +7,20 @@ are covered over. Whatever else is writable is in the conversation's scratch fol
 
 import contextlib
 import os
-import subprocess
-import tempfile
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
 from arbiterd.git.repository import Repository, find_even_if_broken
 from arbiterd.system.paths import under, within
 from arbiterd.tools.base import ToolError
-from arbiterd.tools.bubblewrap import ISOLATE, binds_open_files, find_bubblewrap
+from arbiterd.tools.bubblewrap import find_bubblewrap, run_to_end
 from arbiterd.tools.files import disk
 from arbiterd.tools.host import own_code
 from arbiterd.tools.sandbox import package_caches, stand_ins, toolchains, variables
 from arbiterd.tools.sandbox.checkout import exclude_file_with, guarded_paths, staged_files
+from arbiterd.tools.sandbox.layout import Layout
 from arbiterd.tools.sandbox.mounts import Mounts, make_mount_points, outermost, without_writes
 from arbiterd.tools.sandbox.secret_search import find_secrets
 from arbiterd.tools.scratch import ScratchFolder
@@ -39,8 +38,6 @@ class Sandbox:
 
     `readable` is shown without a search for secrets. `task_folder` is open although it is in a hidden folder.
     `history` is a repository's `.git` outside the workspace, which is writable but for its hooks and settings.
-    `arguments` refers to `descriptors`, which bubblewrap must inherit, and which the caller then closes. It also
-    fills `covered` with the paths that are kept from the command, and `stood_in` with those that get a stand-in.
     """
 
     workspace: str
@@ -50,7 +47,6 @@ class Sandbox:
     read: Sequence[str] = ()
     write: Sequence[str] = ()
     network: bool = False
-    descriptors: list[int] = field(default_factory=list)
     scratch: ScratchFolder | None = None
     read_only: bool = False
     readable: Sequence[str] = ()
@@ -61,10 +57,8 @@ class Sandbox:
     given_workspace: str = ""  # This is the workspace as the user named it, perhaps through a link.
     package_caches: Path | None = None
     turn_cache: dict[object, Any] = field(default_factory=dict)
-    covered: list[str] = field(default_factory=list)
-    stood_in: list[str] = field(default_factory=list)
 
-    def arguments(self) -> list[str]:
+    def layout(self) -> Layout:
         home = os.path.realpath(self._given_home)
         checkout = find_even_if_broken(self.workspace, home)
         history = [checkout.common_dir] if checkout and os.path.isdir(checkout.common_dir) else []
@@ -93,7 +87,6 @@ class Sandbox:
             raise ToolError(
                 f"The sandbox cannot hide over {MOST_COVERS:,} likely secrets. Use a narrower folder."
             )
-        self.covered.extend(covered)
         folders = list(filter(os.path.isdir, covered))
         mounts = {path: how for path, how in mounts.items() if not self._is_under(path, folders)}
         mounts |= {each: ["--ro-bind", "/dev/null"] for each in covered}
@@ -103,28 +96,16 @@ class Sandbox:
             sealed += self._add_scratch(self.scratch, mounts, visible, home)
         elif not under("/tmp", visible):
             mounts["/tmp"] = ["--tmpfs"]
+        layout = Layout(self.workspace, mounts, sealed, writable, covered=covered)
         if checkout and (inside := [each for each in covered if within(each, checkout.top)]):
-            self._keep_git_working(checkout, inside, mounts, sealed)
-        self._bind_open_files(mounts, writable)
-        arguments = [*self._steps(mounts, sealed), *self._variables(writable)]
-        return [*arguments, "--share-net"] if self.network else arguments
+            layout = self._keep_git_working(checkout, inside, layout)
+        return replace(layout, options=list(self._options(writable, bool(layout.stood_in))))
 
-    def _bind_open_files(self, mounts: Mounts, writable: list[str]) -> None:
-        """Open what is mounted from inside a writable folder, since a running job could swap its path for a link."""
-        for path, how in mounts.items() if binds_open_files() else ():
-            if (
-                how in (["--bind", path], ["--ro-bind", path])
-                and path not in writable
-                and under(path, writable)
-            ):
-                self.descriptors.append(descriptor := os.open(path, os.O_PATH))
-                if os.readlink(f"/proc/self/fd/{descriptor}") != path:
-                    raise ToolError(f"{path} was moved as the command started, so nothing was run.")
-                mounts[path] = [f"{how[0]}-fd", str(descriptor)]
-
-    def _variables(self, writable: list[str]) -> Iterator[str]:
+    def _options(self, writable: list[str], has_stand_ins: bool) -> Iterator[str]:
+        if self.network:
+            yield "--share-net"
         settings = {} if self.read or self.write else variables.NO_SIGNING  # No key can be reached.
-        if self.stood_in:
+        if has_stand_ins:
             settings = settings | stand_ins.GIT_SETTINGS
         for name, value in variables.for_git_settings(self.environment, settings).items():
             yield from ("--setenv", name, value)
@@ -185,14 +166,7 @@ class Sandbox:
             mounts[self.workspace] = ["--bind", self.workspace]
         return [top for inside, real in parts.items() for top in make_mount_points(inside, real, mounts)]
 
-    def _steps(self, mounts: Mounts, sealed: list[str]) -> list[str]:
-        steps = [word for path in sorted(mounts) for word in (*mounts[path], path)]
-        seals = [word for path in sealed for word in ("--remount-ro", path)]
-        return [*ISOLATE, *steps, *seals, "--chdir", self.workspace]
-
-    def _keep_git_working(
-        self, checkout: Repository, covered: list[str], mounts: Mounts, sealed: list[str]
-    ) -> None:
+    def _keep_git_working(self, checkout: Repository, covered: list[str], layout: Layout) -> Layout:
         """Git takes a covered file for a damaged or deleted one, so it must see none.
 
         A tracked file that is as in the index is shown, since a command could read it there anyway. Any other
@@ -201,34 +175,31 @@ class Sandbox:
 
         def run(command: Sequence[str], stdin: bytes) -> bytes:
             # The repository may be an agent's work, so git is asked with the secrets covered, and cannot write.
-            steps = self._steps(without_writes(mounts), sealed)
-            return subprocess.run(
-                [str(find_bubblewrap()[0]), *steps, "--", *command],
-                input=stdin,
-                env={"PATH": self.environment["PATH"], "HOME": self.environment["HOME"]},
-                capture_output=True,
-                timeout=_GIT_SECONDS,
-            ).stdout
+            steps = Layout(self.workspace, without_writes(layout.mounts), layout.sealed).arguments([])
+            environment = {name: self.environment[name] for name in ("PATH", "HOME")}
+            bubblewrap = str(find_bubblewrap()[0])
+            return run_to_end([bubblewrap, *steps, "--", *command], environment, stdin, _GIT_SECONDS).stdout
 
-        shown, changed = {}, {}
+        shown, changed, uncovered = {}, {}, set()
         key = ("staged", *((each, _version(each)) for each in covered))
         for path, data in self._once_a_turn(key, lambda: staged_files(checkout, covered, run)).items():
             if self._is_under(path, self.hidden) or not _holds(path, data):
                 changed[path] = stand_ins.text(len(data))
             elif path in covered:
-                del mounts[path]
-                self.covered.remove(path)
+                uncovered.add(path)
             else:
                 shown[path] = data
         # Without the filter, git would commit a stand-in.
-        if changed and (attributes := stand_ins.attributes(checkout, list(changed))):
+        attributes = stand_ins.attributes(checkout, list(changed)) if changed else {}
+        if attributes:
             shown = attributes | changed | shown
-            self.stood_in.extend(changed)
-        for path, data in list((exclude_file_with(checkout, covered) | shown).items())[:_MOST_STAND_INS]:
-            with tempfile.TemporaryFile() as file:
-                self.descriptors.append(descriptor := os.dup(file.fileno()))
-            os.pwrite(descriptor, data, 0)
-            mounts[path] = ["--ro-bind-data", str(descriptor)]
+        return replace(
+            layout,
+            mounts={path: how for path, how in layout.mounts.items() if path not in uncovered},
+            files=dict(list((exclude_file_with(checkout, covered) | shown).items())[:_MOST_STAND_INS]),
+            covered=[each for each in layout.covered if each not in uncovered],
+            stood_in=list(changed) if attributes else [],
+        )
 
     @property
     def _given_home(self) -> str:

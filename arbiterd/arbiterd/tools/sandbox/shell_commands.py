@@ -5,20 +5,18 @@ import contextlib
 import os
 import shutil
 import stat
-import tempfile
 from collections.abc import AsyncIterator, Callable
 from dataclasses import replace
 from functools import partial
 
 from arbiterd.tools import process_tree
+from arbiterd.tools.base import ToolContext
 from arbiterd.tools.jobs.job import Job, JobCommand
 from arbiterd.tools.sandbox.commands import CommandResult, CommandRunner, RunningCommand
+from arbiterd.tools.sandbox.reused_sandbox import ReusedSandbox
 from arbiterd.tools.sandbox.sandbox import Sandbox
 from arbiterd.tools.secrets.known_values import KnownValues
 
-# In a sandbox, `kill -0 -1` sends no signal, and succeeds if any other process is left there.
-# This script then writes to the file named in $0.
-_REPORT_LEFTOVERS = '"$@"; code=$?; kill -0 -1 2>/dev/null && echo >"$0"; exit $code'
 # This script keeps a sandbox open for a server that has detached. It outlasts a request to stop, so that it can too.
 _WAIT_FOR_ALL = 'trap : TERM; "$@"; code=$?; while kill -0 -1 2>/dev/null; do sleep 0.3; done; exit $code'
 _POLL_SECONDS = 0.5
@@ -30,14 +28,16 @@ def in_bash(line: str) -> list[str]:
 
 
 async def run_line(
-    runner: CommandRunner, line: str, seconds: float, show: Callable[[str], None]
+    context: ToolContext, runner: CommandRunner, line: str, seconds: float, show: Callable[[str], None]
 ) -> tuple[CommandResult, bool]:
     """Return the result, and whether processes that the line left running were killed."""
     if runner.bubblewrap:
-        with tempfile.TemporaryFile() as report:
-            program = ["/bin/sh", "-c", _REPORT_LEFTOVERS, f"/dev/fd/{report.fileno()}", *in_bash(line)]
-            async with runner.start(program, inherited=[report.fileno()]) as command:
-                return await command.finish(seconds, show), bool(report.read(1))
+        # More access than usual is approved for one command, so its sandbox must end with it.
+        has_more = runner.network or runner.read or runner.write or runner.history or runner.joins_jobs
+        if has_more or not runner.workspace:
+            async with contextlib.aclosing(ReusedSandbox()) as sandbox:
+                return await sandbox.run(runner, in_bash(line), seconds, show)
+        return await _turn_sandbox(context, runner.read_only).run(runner, in_bash(line), seconds, show)
     left_running = False
 
     async def look() -> None:
@@ -49,12 +49,21 @@ async def run_line(
     return result, left_running and not result.stopped
 
 
+def _turn_sandbox(context: ToolContext, read_only: bool) -> ReusedSandbox:
+    if (key := (ReusedSandbox, read_only)) not in context.turn_cache:
+        context.turn_cache[key] = ReusedSandbox()
+        context.cleanups.push_async_callback(context.turn_cache[key].aclose)
+    sandbox: ReusedSandbox = context.turn_cache[key]
+    return sandbox
+
+
 async def start_job(runner: CommandRunner, line: str, masked_values: KnownValues) -> Job:
     @contextlib.asynccontextmanager
     async def starting() -> AsyncIterator[JobCommand]:
         wrapper = ["/bin/sh", "-c", _WAIT_FOR_ALL, "sh"] if runner.bubblewrap else []
         async with runner.start([*wrapper, *in_bash(line)], background=True) as command:
-            secrets = partial(asyncio.to_thread, _visible_secrets, command)
+            sandbox = await asyncio.to_thread(runner.sandbox, command.cwd) if command.layout else None
+            secrets = partial(asyncio.to_thread, _visible_secrets, sandbox, command.running.pid)
             yield JobCommand(
                 command.running, command.private_network, partial(_wait, command), secrets, masked_values
             )
@@ -65,33 +74,22 @@ async def start_job(runner: CommandRunner, line: str, masked_values: KnownValues
 
 async def _wait(command: RunningCommand) -> None:
     await command.running.wait()
-    while not command.sandbox and await command.running.group_is_busy():
+    while not command.layout and await command.running.group_is_busy():
         await asyncio.sleep(_POLL_SECONDS)
 
 
-def _visible_secrets(command: RunningCommand) -> list[str]:
+def _visible_secrets(sandbox: Sandbox | None, leader: int) -> list[str]:
     """Return what a new sandbox would cover, and the running one shows. It blocks.
 
     That is a new file, or one that was replaced, since a cover stays with the file that it was put over.
     """
-    if command.sandbox is None:
+    if sandbox is None:
         return []
-    leader = command.running.pid
     inside = [
         pid for pid, name in process_tree.started_by(leader).items() if name == "bwrap" and pid != leader
     ]
-    secrets = _covered_now(command.sandbox)
+    secrets = replace(sandbox, turn_cache={}).layout().covered
     return [each for each in secrets if any(_is_shown(each, f"/proc/{pid}/root{each}") for pid in inside)]
-
-
-def _covered_now(old: Sandbox) -> list[str]:
-    new = replace(old, descriptors=[], turn_cache={}, covered=[], stood_in=[])
-    try:
-        new.arguments()
-    finally:
-        for each in new.descriptors:
-            os.close(each)
-    return new.covered
 
 
 def _is_shown(real: str, in_sandbox: str) -> bool:
