@@ -12,6 +12,7 @@ import socket
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
+from arbiter_protocol.tasks import Tasks
 from arbiterd.tools import processes
 from arbiterd.tools.sandbox.commands import CommandResult, CommandRunner, RunningCommand
 
@@ -30,6 +31,7 @@ class ReusedSandbox:
 
     def __init__(self) -> None:
         self._resources = contextlib.AsyncExitStack()
+        self._tasks = Tasks()
         self._shell: _Shell | None = None
 
     async def run(
@@ -41,7 +43,8 @@ class ReusedSandbox:
             if not (self._shell and await asyncio.to_thread(self._shell.fits, runner)):
                 await self.aclose()
                 self._shell = await self._open(runner)
-            command = _Command(self._shell, program)
+            reply = self._tasks.spawn("run a command", self._shell.run(program))
+            command = _Command(self._shell.started.running, reply)
             result = await processes.finish(command, seconds, show)
             keep = command.ended_cleanly and command.all_read
             return self._shell.started.result_of(result), command.left_running
@@ -56,6 +59,7 @@ class ReusedSandbox:
     async def _open(self, runner: CommandRunner) -> "_Shell":
         ours, theirs = socket.socketpair()
         self._resources.enter_context(ours).setblocking(False)
+        self._resources.push_async_callback(self._tasks.close)
         with theirs, theirs.makefile("wb") as output:
             started = await self._resources.enter_async_context(runner.start(_SHELL, stdout=output))
         return _Shell(started, ours)
@@ -103,9 +107,9 @@ class _Shell:
 class _Command:
     """One program that the shell runs, as a `processes.Process`."""
 
-    def __init__(self, shell: _Shell, program: Sequence[str]) -> None:
-        self._sandbox = shell.started.running
-        self._reply = asyncio.ensure_future(shell.run(program))
+    def __init__(self, sandbox: processes.RunningProcess, reply: asyncio.Task[bytes]) -> None:
+        self._sandbox = sandbox
+        self._reply = reply
         self.all_read = False
 
     @property
