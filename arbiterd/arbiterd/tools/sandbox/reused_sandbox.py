@@ -40,7 +40,8 @@ class ReusedSandbox:
         """Return the result, and whether processes that the program left running were killed."""
         keep = False
         try:
-            if not (self._shell and await asyncio.to_thread(self._shell.fits, runner)):
+            fits = await asyncio.to_thread(self._shell.fits, runner) if self._shell else False
+            if not (self._shell and fits):
                 await self.aclose()
                 self._shell = await self._open(runner)
             reply = self._tasks.spawn("run a command", self._shell.run(program))

@@ -43,16 +43,15 @@ def turn(chat, model):
 
 async def test_commands_share_a_sandbox_but_not_a_shell_and_it_ends_with_the_turn(turn, home):
     nonblocking = "perl -MFcntl -e 'fcntl STDOUT, F_SETFL, O_NONBLOCK'"
-    first, _, fresh, same = await turn(
-        shell(WHICH_SANDBOX),
+    state = f"pwd; echo ${{LEFT-unset}}; umask; cat; ls /proc/$$/fd; grep flags /proc/$$/fdinfo/1; {WHICH_SANDBOX}"
+    before, _, after = await turn(
+        shell(state),
         shell(f"cd /tmp; export LEFT=1; umask 777; {nonblocking}; exec >&- 2>&-; exit 7"),
-        shell("pwd; echo ${LEFT-unset}; cat; ls /proc/$$/fd; seq 100000 >/tmp/n && cat /tmp/n >&2 | wc -l"),
-        shell(WHICH_SANDBOX),
+        shell(state),
     )
-    assert same == first
-    assert fresh.startswith(f"{home.work}\nunset\n0\n1\n2\n1\n2\n") and "100000\n0\n" in fresh
+    assert after == before and before.startswith(f"{home.work}\nunset\n") and "\n0\n1\n2\nflags" in before
     await eventually(lambda: not running(str(home.work)))
-    assert await turn(shell(WHICH_SANDBOX)) != [first]
+    assert await turn(shell(state)) != [before]
 
 
 @pytest.mark.parametrize(
