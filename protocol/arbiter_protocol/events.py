@@ -217,11 +217,12 @@ class Stale(HomeEvent, tag="stale"):
 
 
 class JobProgress(HomeEvent, tag="job"):
-    """A long call, such as an import, made progress."""
+    """A long call, such as an import, made progress. If it starts a task, `turn.cancel` on `task_id` ends it."""
 
     job: str
     done: int
     total: int
+    task_id: int | None = None
 
 
 class Stopping(HomeEvent, tag="stopping"):

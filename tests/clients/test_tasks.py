@@ -6,12 +6,14 @@ import pytest
 
 from arbiter_protocol.errors import ArbiterError
 from arbiter_protocol.methods.inbox import ListInbox
+from arbiter_protocol.methods.tasks import CleanTask
+from arbiter_protocol.methods.turns import Cancel, Send
 from tests.support.home import BIN
 from tests.support.script import Say, call
 from tests.support.tasks import Project
-from tests.support.tools import needs_bubblewrap
+from tests.support.tools import long_sleep, needs_bubblewrap, running
 from tests.support.tui import Tui
-from tests.support.waiting import wait_until
+from tests.support.waiting import eventually, wait_until
 
 pytestmark = needs_bubblewrap
 
@@ -41,6 +43,37 @@ def test_tasks_from_the_command_line(daemon, model):
     assert unasked.returncode == 1 and "build/" in unasked.stderr
     assert "arbiter/add-two" in run("arbiterctl", "tasks", "clean", 2, "--yes").stdout
     assert project.sh("git show arbiter/add-two:a.txt").endswith("two")
+
+
+async def test_a_set_up_is_cancelled_from_either_client_and_leaves_nothing(chat, home):
+    project, seconds = Project(home), long_sleep()
+    project.configure(setup=f"sleep {seconds}")
+
+    def is_gone():
+        refs = project.sh("git for-each-ref --format='%(refname)'")
+        return not running(seconds) and refs == "refs/heads/main" and not home.sql("SELECT * FROM tasks")
+
+    async with Tui.open(chat.id) as tui:
+        await tui.enter("/task Add one")
+        await eventually(lambda: running(seconds))
+        await tui.press("Esc")
+        await tui.sees("The task was cancelled before it started")
+        await eventually(is_gone)
+    command = [BIN / "arbiter", "send", "--isolate", "Add two"]
+    with subprocess.Popen(command, cwd=project.path, stderr=subprocess.DEVNULL) as sending:
+        await eventually(lambda: running(seconds))
+        sending.send_signal(signal.SIGINT)
+        await eventually(is_gone)
+
+    project.configure()
+    task = await project.task(chat.client)
+    assert list(task.checkout.parent.iterdir()) == [task.checkout]
+    project.configure(setup=f"sleep {seconds}")
+    await task.call(CleanTask)
+    await task.call(Send, "Its checkout is set up again first.")
+    await eventually(lambda: running(seconds))
+    await task.call(Cancel)
+    await eventually(lambda: not running(seconds))
 
 
 async def test_a_landing_is_cancelled_from_either_client_and_a_failed_one_reaches_the_inbox(client, home):

@@ -1,6 +1,6 @@
 """Turns, the queue and approvals."""
 
-from arbiter_protocol.errors import invalid
+from arbiter_protocol.errors import ArbiterError, invalid
 from arbiter_protocol.methods import turns as m
 from arbiterd.callers import Caller
 from arbiterd.daemon import Daemon
@@ -20,7 +20,12 @@ async def send(daemon: Daemon, caller: Caller, params: m.Send) -> m.Accepted:
 
 
 async def cancel(daemon: Daemon, caller: Caller, params: m.Cancel) -> None:
-    loaded = await daemon.conversation(caller, params.conversation_id)
+    try:
+        loaded = await daemon.conversation(caller, params.conversation_id)
+    except ArbiterError:  # A task is hidden until it has started.
+        if daemon.is_owner(caller) and daemon.tasks.cancel_start(params.conversation_id):
+            return
+        raise
     if params.turn_id is None and loaded.conversation.task:
         daemon.tasks.cancel_landing(loaded.id)
     await loaded.cancel(params.turn_id)

@@ -17,6 +17,7 @@ from arbiterd.store.engine.connection import Db
 from arbiterd.store.tasks import Task
 from arbiterd.store.transaction import ConversationTransaction
 from arbiterd.tasks import starting
+from arbiterd.tasks.cancellation import Cancellation
 from arbiterd.tasks.open_task import OpenTask
 from arbiterd.tasks.records import TaskRecords
 from arbiterd.tasks.repositories import branches, checkouts
@@ -35,6 +36,7 @@ class NewTask:
     point: StartingPoint
     sender: Mapping[str, str] | None
     progress: Callable[[str, int, int], None]
+    cancellation: Cancellation
 
 
 @dataclass(frozen=True)
@@ -49,11 +51,12 @@ class TaskCreator:
     async def create(self, new: NewTask) -> Conversation:
         try:
             opened = await self._reserve(new)
-            remarks = await opened.fill_checkout(new.point.refs, new.sender, new.progress)
+            remarks = await opened.fill_checkout(new.point.refs, new.sender, new.progress, new.cancellation)
             if new.point.is_fork:
                 await opened.snapshot()
             else:
                 remarks += await starting.left_behind(new.point.project)
+            new.cancellation.raise_if_requested()
             text = " ".join([_introduction(opened.task, new), *new.point.remarks, *remarks])
             return await self.host.store.write(_list_conversation, opened.task, text)
         except Exception:

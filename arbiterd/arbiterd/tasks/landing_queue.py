@@ -14,7 +14,7 @@ from arbiterd.conversations.loaded import LoadedConversation
 from arbiterd.store import tasks
 from arbiterd.store.tasks import Task
 from arbiterd.system.paths import within
-from arbiterd.tasks.landing.cancellation import Cancellation
+from arbiterd.tasks.cancellation import Cancellation
 from arbiterd.tasks.landing.merging import LandingRequest
 from arbiterd.tasks.locks import TaskLocks
 from arbiterd.tasks.messages import explained, logged
@@ -127,4 +127,5 @@ def _request(
         raise conflict("The task began on a detached head. Name a branch to land on: /land --into NAME")
     title, message = loaded.conversation.title, (params.message or "").strip() or None
     subject = task.branch if title == UNTITLED else title
-    return LandingRequest(branch, message, subject, sender, loaded.activity, Cancellation())
+    cancellation = Cancellation("The landing was cancelled, and nothing has changed.")
+    return LandingRequest(branch, message, subject, sender, loaded.activity, cancellation)

@@ -13,6 +13,7 @@ from arbiterd.git.commands import GitError
 from arbiterd.git.repository import Repository
 from arbiterd.store.tasks import Task
 from arbiterd.tasks import saving, starting
+from arbiterd.tasks.cancellation import Cancellation
 from arbiterd.tasks.landing import merging, settling
 from arbiterd.tasks.messages import listed, readable
 from arbiterd.tasks.project_commands import ProjectCommands
@@ -82,12 +83,17 @@ class OpenTask:
         return TaskTrees(project.repository, base, snapshot.refs.files, snapshot.secrets, snapshot.nested)
 
     async def fill_checkout(
-        self, refs: TaskRefs, sender: Mapping[str, str] | None, progress: Callable[[str, int, int], None]
+        self,
+        refs: TaskRefs,
+        sender: Mapping[str, str] | None,
+        progress: Callable[[str, int, int], None],
+        cancellation: Cancellation,
     ) -> list[str]:
         """Make the checkout and set it up. Returns remarks for the user."""
         self.task = await self.records.save(replace(self.task, ready=False))
         try:
-            remarks = await starting.fill_checkout(self.host, self.project, self.task, refs, sender, progress)
+            commands = await ProjectCommands.of(self.host, self.task, sender, cancellation)
+            remarks = await starting.fill_checkout(self.project, self.task, refs, commands, progress)
         except Exception:
             await checkouts.erase(self.task.checkout)
             raise
@@ -104,7 +110,7 @@ class OpenTask:
             await self.records.announce(self.task.project)
         if not await asyncio.to_thread(snapshots.has_checkout, self.task):
             remarks = await self.fill_checkout(
-                refs, sender, lambda stage, done, total: activity(STAGES[stage])
+                refs, sender, lambda stage, done, total: activity(STAGES[stage]), Cancellation()
             )
             if was_deleted:
                 remarks.insert(
@@ -121,7 +127,7 @@ class OpenTask:
     async def land(self, request: merging.LandingRequest) -> str:
         """Land, and return the target's new commit. The caller holds the project's lock."""
         self.task = replace(self.task, problem=None)
-        commands = await ProjectCommands.of(self.host, self.task, request.sender)
+        commands = await ProjectCommands.of(self.host, self.task, request.sender, request.cancellation)
         snapshot = await self.snapshot()
         try:
             try:

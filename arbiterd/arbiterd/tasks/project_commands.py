@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 
 from arbiterd.settings.tables import ProjectSettings, for_project
 from arbiterd.store.tasks import Task
+from arbiterd.tasks.cancellation import Cancellation
 from arbiterd.tasks.messages import listed
 from arbiterd.tasks.repositories import checkouts
 from arbiterd.tools.files import disk
@@ -30,17 +31,20 @@ class CommandFailed(Exception):
 
 @dataclass(frozen=True)
 class ProjectCommands:
-    """`sender` is the environment of the client that asked."""
+    """`sender` is the environment of the client that asked. `cancellation` can end a command."""
 
     host: Host
     task: Task
     settings: ProjectSettings
     sender: Mapping[str, str] | None
+    cancellation: Cancellation
 
     @classmethod
-    async def of(cls, host: Host, task: Task, sender: Mapping[str, str] | None) -> "ProjectCommands":
+    async def of(
+        cls, host: Host, task: Task, sender: Mapping[str, str] | None, cancellation: Cancellation
+    ) -> "ProjectCommands":
         settings = await asyncio.to_thread(for_project, host.config.current().projects, task.project)
-        return cls(host, task, settings, sender)
+        return cls(host, task, settings, sender, cancellation)
 
     async def set_up(self, checkout: str, *, has_agents_code: bool) -> list[str]:
         """Make a new checkout ready for use. Returns remarks for the user.
@@ -96,7 +100,8 @@ class ProjectCommands:
         )
         # The user named these files as needed, so they are not hidden even if they hold secrets.
         runner = replace(runner, read=[ResolvedPath(each, each, each, secret=True) for each in copied])
-        result = await runner.run(in_bash(command), self.settings.timeout_seconds)
+        async with self.cancellation.allowed():
+            result = await runner.run(in_bash(command), self.settings.timeout_seconds)
         if result.code or result.stopped:
             output = await result.masked_end(await asyncio.to_thread(self._copied_secrets))
             ending = result.stopped or f"Exit code {result.code}."

@@ -26,6 +26,7 @@ from arbiterd.store.tasks import Task
 from arbiterd.store.turns import turns
 from arbiterd.system.paths import within
 from arbiterd.tasks import forking, starting
+from arbiterd.tasks.cancellation import Cancellation
 from arbiterd.tasks.creating import NewTask, TaskCreator
 from arbiterd.tasks.landing_queue import LandingQueue
 from arbiterd.tasks.locks import TaskLocks
@@ -56,6 +57,7 @@ class TaskService:
         self._locks = TaskLocks(host, self._records)
         self._work = Tasks()
         self._landings = LandingQueue(host, cache, self._locks, self._work)
+        self._starting: dict[int, Cancellation] = {}
 
     async def start(self) -> None:
         """Finish what the last daemon left. Landings come before any client does, so none sees one half done."""
@@ -92,14 +94,24 @@ class TaskService:
     ) -> Conversation:
         def progress(stage: str, done: int, total: int) -> None:
             if caller.link and not caller.gone:
-                event = events.JobProgress(stage, done, total)
+                event = events.JobProgress(stage, done, total, hidden.id)
                 caller.link.notify(event, notification(event))
 
-        new = NewTask(caller.tenant_id, hidden.id, name, point, caller.environment, progress)
-        created = await self._run("start a task", self._creator.create(new))
+        cancellation = self._starting[hidden.id] = Cancellation("The task was cancelled before it started.")
+        new = NewTask(caller.tenant_id, hidden.id, name, point, caller.environment, progress, cancellation)
+        try:
+            created = await self._run("start a task", self._creator.create(new))
+        finally:
+            del self._starting[hidden.id]
         self._cache.announce(caller.tenant_id, created)
         await self._records.announce(created.project)
         return await self._store.read(conversations.get, created.id)
+
+    def cancel_start(self, conversation_id: int) -> bool:
+        """Return whether that task was still starting."""
+        if cancellation := self._starting.get(conversation_id):
+            cancellation.request()
+        return cancellation is not None
 
     async def fork(self, caller: Caller, source_id: int, before: int | None) -> Conversation:
         async with self._locks.open(source_id) as source:

@@ -2,7 +2,7 @@
 
 import asyncio
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -15,7 +15,6 @@ from arbiterd.tasks.project_commands import CommandFailed, ProjectCommands
 from arbiterd.tasks.repositories import branches, checkouts
 from arbiterd.tasks.repositories.branches import TaskRefs
 from arbiterd.tasks.repositories.project import Project, operation_in_progress
-from arbiterd.tools.host import Host
 
 
 @dataclass(frozen=True)
@@ -71,15 +70,13 @@ async def left_behind(project: Project) -> list[str]:
 
 
 async def fill_checkout(
-    host: Host,
     project: Project,
     task: Task,
     refs: TaskRefs,
-    sender: Mapping[str, str] | None,
+    project_commands: ProjectCommands,
     progress: Callable[[str, int, int], None],
 ) -> list[str]:
     """Make a task's checkout, branch and refs, and set the checkout up. Returns remarks for the user."""
-    project_commands = await ProjectCommands.of(host, task, sender)
     progress("checkout", 0, 0)
     target = await project.tip(task.target)
     shown = {"target": target} if target else {}

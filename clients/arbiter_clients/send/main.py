@@ -44,7 +44,10 @@ def run(arguments: argparse.Namespace, target: Target) -> int:
 
 def _send(send: Send, arguments: argparse.Namespace, target: Target) -> int:
     console = Console(streaming=sys.stdout.isatty() and not (arguments.json or arguments.stream))
-    with ReconnectingClient(target, "arbiter send", console.remark) as daemon, Interrupts() as interrupts:
+    with (
+        ReconnectingClient(target, "arbiter send", console.remark) as daemon,
+        contextlib.ExitStack() as stack,
+    ):
         for notice in daemon.call(TakeNotices()).notices:
             console.remark(notice)
         if send.model:  # A mistyped id should leave no failed turn behind.
@@ -56,6 +59,7 @@ def _send(send: Send, arguments: argparse.Namespace, target: Target) -> int:
             )
         elif arguments.permissions:
             daemon.call(Update(send.conversation_id, permissions=arguments.permissions))
+        interrupts = stack.enter_context(Interrupts())  # Until here, Ctrl-c ends the program at once.
         try:
             if arguments.detach:
                 return _detach(daemon, send, arguments)

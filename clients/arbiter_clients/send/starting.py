@@ -4,13 +4,14 @@ import argparse
 import sys
 
 from arbiter_clients.cli import local_folder
-from arbiter_clients.connection.blocking import BlockingClient
+from arbiter_clients.connection.blocking import BlockingClient, connect
 from arbiter_clients.connection.target import Target
 from arbiter_clients.display import tasks
 from arbiter_clients.display.text import tell
-from arbiter_protocol.events import Event, HomeEvent
+from arbiter_protocol.events import Event, HomeEvent, JobProgress
 from arbiter_protocol.methods.conversations import Create, History
 from arbiter_protocol.methods.tasks import BRANCH_HINT_CHARS
+from arbiter_protocol.methods.turns import Cancel
 from arbiter_protocol.types import DEFAULT_AGENT
 
 
@@ -26,15 +27,17 @@ def start_conversation(
     if not arguments.isolate:
         return daemon.call(create).id
     create.isolate, create.branch_hint = True, prompt[:BRANCH_HINT_CHARS]
-    return _start_task(daemon, create)
+    return _start_task(daemon, target, create)
 
 
-def _start_task(daemon: BlockingClient, create: Create) -> int:
+def _start_task(daemon: BlockingClient, target: Target, create: Create) -> int:
     """Create the task, and tell on stderr how that goes. Returns the conversation's id."""
-    usual = daemon.on_event
+    usual, task_id = daemon.on_event, None
 
     def on_event(event: Event | HomeEvent) -> None:
-        if text := tasks.progress(event):
+        nonlocal task_id
+        if isinstance(event, JobProgress) and (text := tasks.progress(event)):
+            task_id = event.task_id
             _overwrite_line(text)
         else:
             usual(event)
@@ -42,6 +45,11 @@ def _start_task(daemon: BlockingClient, create: Create) -> int:
     daemon.on_event = on_event
     try:
         created = daemon.call(create)
+    except KeyboardInterrupt:
+        if task_id is not None:  # The first connection still waits for its answer.
+            with connect(target, start=False) as other:
+                other.call(Cancel(task_id))
+        raise
     finally:
         daemon.on_event = usual
         _overwrite_line("")

@@ -65,13 +65,16 @@ def _send(pane: Pane) -> object:
 
 def _stop(pane: Pane) -> object:
     """The user's own command is stopped before the turn is."""
+    if task_id := pane.starting_task:
+        pane.starting_task = None
+        return pane.client.call(Cancel(task_id))
     return pane.client.call((CancelShell if pane.state.shell else Cancel)(pane.conversation_id))
 
 
 def _cancel(pane: Pane) -> object:
     if pane.composer.editor.popup:
         pane.composer.editor.dismiss()
-    elif (pane.running or pane.landing or pane.state.shell) and not pane.transcript.selected_entry():
+    elif pane.can_stop and not pane.transcript.selected_entry():
         return _stop(pane)
     elif pane.transcript.selected_entry() or not pane.transcript.following:
         pane.transcript.to_bottom()
@@ -84,7 +87,7 @@ def _clear_or_cancel(pane: Pane) -> object:
     if pane.composer.text or pane.uploads:
         pane.composer.editor.act("kill_buffer")
         pane.uploads.clear()
-    elif pane.running or pane.landing or pane.state.shell:
+    elif pane.can_stop:
         return _stop(pane)
     elif pane.context.pressed_again("clear_or_cancel", "quits"):
         pane.context.done.set()

@@ -97,8 +97,11 @@ class App:
     def _on_event(self, event: events.HomeEvent) -> None:
         for listener in self.context.listeners:
             listener.on_event(event)
-        if text := tasks.progress(event):
+        if isinstance(event, events.JobProgress) and (text := tasks.progress(event)):
             self.context.show_progress(text)
+            is_first_report = event.job == "checkout" and not event.total
+            if is_first_report and self.panes.focused.running_commands:
+                self.panes.focused.starting_task = event.task_id
         # Lines that name no conversation are erased only at the end of a purge, which `Stale` reports.
         if isinstance(event, events.ConversationPurged) or event == events.Stale("inputs"):
             self.context.spawn("history", self._drop_purged_history(), quiet=True)

@@ -45,7 +45,7 @@ class Cancel(ConversationMethod[Empty]):
     """Stop the running turn and keep its partial reply, or withdraw the queued input `turn_id`.
 
     The id of steering that has joined the running turn stops that turn. With no id, it also cancels a task's
-    landing that is waiting or being checked.
+    start, or its landing that is waiting or being checked.
     """
 
     turn_id: Id | None = None

@@ -12,8 +12,8 @@ from arbiter_protocol.errors import ArbiterError, Code, conflict
 from arbiter_protocol.methods.tasks import LANDING
 from arbiterd.store.tasks import Landing
 from arbiterd.tasks import saving
+from arbiterd.tasks.cancellation import Cancellation
 from arbiterd.tasks.landing import settling
-from arbiterd.tasks.landing.cancellation import Cancellation
 from arbiterd.tasks.messages import listed
 from arbiterd.tasks.project_commands import CommandFailed, ProjectCommands
 from arbiterd.tasks.records import TaskRecords
@@ -148,12 +148,11 @@ class Lander:
             self.request.show_step("checking out the merged result")
             tree = await self._project.tree_of(landing.new)
             await checkouts.create(self._project, folder, self.branch, landing.new, tree)
-            async with self.request.cancellation.allowed():
-                if settings.setup:
-                    self.request.show_step(f"setting up with `{settings.setup}`")
-                await self.commands.set_up(folder, has_agents_code=True)
-                self.request.show_step(f"checking with `{settings.check}`")
-                await self.commands.check(folder)
+            if settings.setup:
+                self.request.show_step(f"setting up with `{settings.setup}`")
+            await self.commands.set_up(folder, has_agents_code=True)
+            self.request.show_step(f"checking with `{settings.check}`")
+            await self.commands.check(folder)
         except CommandFailed as failure:
             advice = (
                 f"This ran on a clean checkout of your work, merged with {self.branch}. {self._how_to_merge}"

@@ -71,7 +71,7 @@ BINDINGS = {
         steer=("Alt-s", "Send to the running turn at its next step"),
         cancel=(
             "Esc",
-            "Close completions, drop the selection, or stop a `!` command, turn or landing. Twice when idle, rewind",
+            "Close completions, deselect, or stop a `!` command, turn, set-up or landing. Twice when idle, rewind",
         ),
         clear_or_cancel=(
             "Ctrl-c",

@@ -70,6 +70,7 @@ class Pane:
         self.mouse_area = MouseArea(lambda lines: self.transcript.scroll(lines), lambda: owner.focus(self))
         self.uploads: list[Upload] = []
         self.running_commands: list[str] = []
+        self.starting_task: int | None = None  # One of those commands is starting this task.
         self._closed = False
         self._deferred_output: list[str] | None = None  # Output waits here during `_replace_deleted`.
         self._fallback_model = FallbackModel()
@@ -98,6 +99,10 @@ class Pane:
     @property
     def landing(self) -> bool:
         return (self.state.activity or "").startswith(LANDING)
+
+    @property
+    def can_stop(self) -> bool:
+        return bool(self.running or self.landing or self.state.shell or self.starting_task)
 
     @property
     def approval(self) -> Approval | None:
@@ -160,6 +165,8 @@ class Pane:
             raise
         finally:
             self.running_commands.remove(line)
+            if not self.running_commands:
+                self.starting_task = None
             self.context.end_progress()
         if self.conversation_id == conversation_id and self._cwd != cwd:  # The user chose this workspace.
             self.context.accepted_workspaces.add(self._cwd)

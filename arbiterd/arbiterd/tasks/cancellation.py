@@ -1,4 +1,4 @@
-"""Lets the user cancel a landing while it waits or is checked, and at no step that changes the project."""
+"""Lets the user cancel a task's start or landing while it waits or runs a command, and at no other step."""
 
 import asyncio
 import contextlib
@@ -8,9 +8,10 @@ from arbiter_protocol.errors import conflict
 
 
 class Cancellation:
-    """A request takes effect inside `allowed`: at once, or when that is next entered."""
+    """A request takes effect inside `allowed`: at once, or when that is next entered. `message` is its error."""
 
-    def __init__(self) -> None:
+    def __init__(self, message: str = "It was cancelled.") -> None:
+        self._message = message
         self._is_requested = False
         self._deadline: asyncio.Timeout | None = None
 
@@ -29,5 +30,8 @@ class Cancellation:
                 raise
         finally:
             self._deadline = None
+        self.raise_if_requested()
+
+    def raise_if_requested(self) -> None:
         if self._is_requested:
-            raise conflict("The landing was cancelled, and nothing has changed.")
+            raise conflict(self._message)
