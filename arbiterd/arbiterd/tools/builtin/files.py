@@ -59,7 +59,7 @@ async def read(arguments: ReadArguments, context: ToolContext) -> PreparedCall:
         page, seen = await asyncio.to_thread(
             read_page, version, await context.store.read(edits.seen, *reader)
         )
-        await context.store.write(edits.see, *reader, seen)
+        context.store.write_in_background(edits.see, *reader, seen)  # This commits with the result.
         return ToolResult(target.with_tmp_note(page))
 
     return PreparedCall(run, target.approval("Read", target.path, ("read",)) if target.warning else None)
@@ -155,7 +155,7 @@ async def _change(
         await (asyncio.to_thread(apply) if target.in_own_tmp else apply_undoably())
         is_known = whole or seen == SeenFile(disk.digest(old) or "", [])
         unread = [] if is_known else [(1, new.data.count(b"\n", 0, -1) + 1)]
-        await store.write(edits.see, *reader, target.path, SeenFile(new.sha256, unread))
+        store.write_in_background(edits.see, *reader, target.path, SeenFile(new.sha256, unread))
         message = target.with_tmp_note(f"{'Changed' if old else 'Created'} {target.name}.")
         return ToolResult(message, path=target.path, diff=diff)
 
