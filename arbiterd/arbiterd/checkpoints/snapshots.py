@@ -14,7 +14,7 @@ from typing import Any
 
 from arbiterd.git import blobs as git_blobs
 from arbiterd.git import commands
-from arbiterd.git.listings import join_lines, split_paths
+from arbiterd.git.listings import DiffSide, join_lines, parse_raw_diff
 from arbiterd.git.repository import Repository
 from arbiterd.store.tools.checkpoints import StoreRow
 from arbiterd.system import state_folders
@@ -181,18 +181,13 @@ class SnapshotStore:
 
 
 def _parse_differences(output: bytes) -> dict[tuple[str, str], dict[str, EntryPair]]:
-    def entry(mode: str, blob: str) -> TreeEntry | None:
-        return TreeEntry(int(mode, 8), blob) if int(mode, 8) else None
+    def entry(side: DiffSide) -> TreeEntry | None:
+        return TreeEntry(int(side.mode, 8), side.id) if side.exists else None
 
     found: dict[tuple[str, str], dict[str, EntryPair]] = {}
-    fields = split_paths(output)
-    for about, path in zip(fields[::2], fields[1::2], strict=True):
-        *headings, change = about.split("\n")  # A line with the two trees comes before a pair's first file.
-        if headings:
-            old_tree, new_tree = headings[-1].split()
-            files = found[old_tree, new_tree] = {}
-        old_mode, new_mode, old, new, _ = change.removeprefix(":").split()
-        files[path] = (entry(old_mode, old), entry(new_mode, new))
+    for each in parse_raw_diff(output):
+        old_tree, new_tree = each.heading.split()
+        found.setdefault((old_tree, new_tree), {})[each.path] = (entry(each.old), entry(each.new))
     return found
 
 

@@ -3,8 +3,55 @@
 import os
 import re
 from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import NamedTuple
 
 SUBMODULE_MODE = "160000"
+_ABSENT_MODE = "000000"
+
+
+class DiffSide(NamedTuple):
+    """What a path is before or after a change: git's mode, and an object's id. Both are zeros if it is absent."""
+
+    mode: str
+    id: str
+
+    @property
+    def exists(self) -> bool:
+        return self.mode != _ABSENT_MODE
+
+    @property
+    def is_file(self) -> bool:
+        """Return whether it is a file or a symlink."""
+        return self.exists and self.mode != SUBMODULE_MODE
+
+
+@dataclass(frozen=True, slots=True)
+class ChangedPath:
+    """One entry of git's raw diff. `status` is a letter such as M, and a rename or a copy has an `old_path`.
+
+    `heading` is the last line that git printed before it, such as the pair of trees that `diff-tree --stdin` read.
+    """
+
+    path: str
+    old: DiffSide
+    new: DiffSide
+    status: str
+    old_path: str | None
+    heading: str
+
+
+def parse_raw_diff(output: bytes) -> list[ChangedPath]:
+    """Read the output of a diff command that was given `--raw -z`."""
+    fields, heading, changes = iter(split_paths(output)), "", []
+    for about in fields:
+        *headings, line = about.split("\n")
+        heading = headings[-1] if headings else heading
+        old_mode, new_mode, old_id, new_id, status = line.removeprefix(":").split()
+        old, new = DiffSide(old_mode, old_id), DiffSide(new_mode, new_id)
+        old_path = next(fields) if status[0] in "RC" else None
+        changes.append(ChangedPath(next(fields), old, new, status[0], old_path, heading))
+    return changes
 
 
 def split_paths(output: bytes) -> list[str]:

@@ -14,7 +14,7 @@ from arbiter_protocol.limits import MIB
 from arbiter_protocol.methods.diffs import COMMENTED_OUT, Diff, DiffFile, LeftOutFile
 from arbiterd.checkpoints import selection
 from arbiterd.checkpoints.snapshots import EntryPair
-from arbiterd.git.listings import as_text, split_paths
+from arbiterd.git.listings import ChangedPath, as_text, parse_raw_diff
 from arbiterd.review.diff_repository import DiffRepository
 from arbiterd.tools.files.texts import is_utf8
 from arbiterd.tools.secrets.files import is_secret
@@ -196,16 +196,16 @@ def _read_sections(output: Path) -> list[_FilePatch]:
         return []
     with output.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
         starts = [data.find(b"\0\0") + 2]
-        fields = iter(split_paths(data[: starts[0] - 1]))
+        changes = parse_raw_diff(data[: starts[0] - 1])
         while (found := data.find(_SECTION, starts[-1])) >= 0:
             starts.append(found + 1)
         spans, sections = pairwise([*starts, len(data)]), []
-        for about in fields:
-            old_mode, new_mode, _, _, letter = about.removeprefix(":").split()
-            paths, span = tuple(islice(fields, 2 if letter[0] == "R" else 1)), next(spans)
-            if letter == "T":  # A file that became a symlink, or the reverse, is deleted and then added.
+        for change in changes:
+            paths = (change.old_path, change.path) if change.old_path else (change.path,)
+            span = next(spans)
+            if change.status == "T":  # A file that became a symlink, or the reverse, is deleted and then added.
                 span = (span[0], next(spans)[1])
-            sections.append(_FilePatch(_describe(paths, old_mode, new_mode), paths, span))
+            sections.append(_FilePatch(_describe(change), paths, span))
         room = PATCH_BYTES
         for each in sorted(sections, key=lambda each: each.span[1] - each.span[0]):
             if (room := room - (each.span[1] - each.span[0])) >= 0:
@@ -213,13 +213,13 @@ def _read_sections(output: Path) -> list[_FilePatch]:
     return sections
 
 
-def _describe(paths: tuple[str, ...], old_mode: str, new_mode: str) -> DiffFile:
-    file = DiffFile(as_text(paths[-1]), "modified", old_mode=old_mode, new_mode=new_mode)
-    if len(paths) > 1:
-        file.status, file.old_path = "renamed", as_text(paths[0])
-    elif not int(old_mode):
+def _describe(change: ChangedPath) -> DiffFile:
+    file = DiffFile(as_text(change.path), "modified", old_mode=change.old.mode, new_mode=change.new.mode)
+    if change.old_path:
+        file.status, file.old_path = "renamed", as_text(change.old_path)
+    elif not change.old.exists:
         file.status, file.old_mode = "added", None
-    elif not int(new_mode):
+    elif not change.new.exists:
         file.status, file.new_mode = "deleted", None
     return file
 

@@ -20,30 +20,16 @@ from pathlib import Path
 import msgspec
 
 from arbiter_protocol.errors import conflict
-from arbiterd.git.listings import SUBMODULE_MODE, join_paths
+from arbiterd.git.listings import SUBMODULE_MODE, ChangedPath, DiffSide, join_paths, parse_raw_diff
 from arbiterd.store.tasks import Landing
 from arbiterd.system import files
 from arbiterd.tasks.messages import listed
 from arbiterd.tasks.repositories.project import Project, operation_in_progress
 
-_ABSENT_MODE = "000000"
 _LOCK_TRIES = 40
 _LOCK_PAUSE_SECONDS = 0.05
 
 Stamp = tuple[int, ...] | None
-
-
-@dataclass(frozen=True)
-class ChangedPath:
-    """A path that a landing changes. Each side is a mode and an object id."""
-
-    path: str
-    old: tuple[str, str]
-    new: tuple[str, str]
-
-
-def _is_file(side: tuple[str, str]) -> bool:
-    return side[0] not in (_ABSENT_MODE, SUBMODULE_MODE)
 
 
 @dataclass(frozen=True)
@@ -96,7 +82,7 @@ class UserCheckout:
         await self._take_lock()
         stamps, changes = await self.check(), await self._changes()
         staged = await self._stage_index(changes)
-        written = join_paths(each.path for each in changes if _is_file(each.new))
+        written = join_paths(each.path for each in changes if each.new.is_file)
         await staged.git("checkout-index", f"--prefix={self._staging}/files/", "-z", "--stdin", stdin=written)
         plan = msgspec.json.encode([stamps[each.path] for each in changes])
         await asyncio.to_thread(self._save_plan, plan)
@@ -129,12 +115,7 @@ class UserCheckout:
 
     async def _changes(self) -> list[ChangedPath]:
         options = ("-r", "-z", "--no-renames", self.landing.old, self.landing.new)
-        fields = (await self.project.git("diff-tree", *options)).fields
-        sides = (each.removeprefix(":").split() for each in fields[::2])
-        return [
-            ChangedPath(path, (old_mode, old_id), (new_mode, new_id))
-            for path, (old_mode, new_mode, old_id, new_id, _) in zip(fields[1::2], sides, strict=True)
-        ]
+        return parse_raw_diff((await self.project.git("diff-tree", *options)).output)
 
     async def _require_no_filters(self, changes: Sequence[ChangedPath]) -> None:
         """A filter's program may be one that the agent wrote, and without it the user would get the wrong bytes."""
@@ -164,15 +145,15 @@ class UserCheckout:
         tagged = (await self.project.git("ls-files", "-t", "-z")).fields
         sparse = {each[2:] for each in tagged if each[0] == "S"}
         old = await self._new_index(
-            "old-index", {each.path: each.old for each in changes if _is_file(each.old)}
+            "old-index", {each.path: each.old for each in changes if each.old.is_file}
         )
         modified = (await old.git("ls-files", "--modified", "-z")).fields
         return [each for each in modified if each not in sparse or self._stamp(each)]
 
     def _untracked_in_the_way(self, changes: Sequence[ChangedPath]) -> Iterator[str]:
         """Yield the untracked and ignored files that are where the landing puts a file or a folder."""
-        tracked = {each.path for each in changes if _is_file(each.old)}
-        for added in (each for each in changes if _is_file(each.new) and not _is_file(each.old)):
+        tracked = {each.path for each in changes if each.old.is_file}
+        for added in (each for each in changes if each.new.is_file and not each.old.is_file):
             path = Path(self._top, added.path)
             found = [path, *(path.parents[depth] for depth in range(added.path.count("/")))]
             if path.is_dir() and not path.is_symlink():
@@ -183,7 +164,7 @@ class UserCheckout:
             if tracked.isdisjoint(map(str, Path(added.path).parents)):
                 yield from (each for each in names if each not in tracked)
 
-    async def _new_index(self, name: str, entries: dict[str, tuple[str, str]], copy: bool = False) -> Project:
+    async def _new_index(self, name: str, entries: dict[str, DiffSide], copy: bool = False) -> Project:
         index = self._staging / name
 
         def start() -> None:
@@ -213,10 +194,10 @@ class UserCheckout:
         stamps = msgspec.json.decode((self._staging / "plan").read_bytes(), type=list[Stamp])
         skipped = []
         for change, stamp in sorted(
-            zip(changes, stamps, strict=True), key=lambda pair: _is_file(pair[0].new)
+            zip(changes, stamps, strict=True), key=lambda pair: pair[0].new.is_file
         ):
             path, staged = Path(self._top, change.path), self._staging / "files" / change.path
-            if _is_file(change.new) and not os.path.lexists(staged):
+            if change.new.is_file and not os.path.lexists(staged):
                 continue
             if self._stamp(change.path) not in (stamp, None) or not _apply(change, path, staged, self._top):
                 skipped.append(change.path)
@@ -256,9 +237,9 @@ class UserCheckout:
 def _apply(change: ChangedPath, path: Path, staged: Path, top: str) -> bool:
     """Make one change. Returns False if something has since been put in its way."""
     if path.parent.resolve() != path.parent:
-        return not _is_file(change.new)
+        return not change.new.is_file
     try:
-        if _is_file(change.new):
+        if change.new.is_file:
             path.parent.mkdir(parents=True, exist_ok=True)
             if path.is_dir() and path.is_symlink():
                 path.unlink()  # `shutil.move` would follow it.
@@ -269,7 +250,7 @@ def _apply(change: ChangedPath, path: Path, staged: Path, top: str) -> bool:
             return True
         if path.is_symlink() or path.is_file():
             path.unlink()
-        if change.new[0] == SUBMODULE_MODE:
+        if change.new.mode == SUBMODULE_MODE:
             path.mkdir(parents=True, exist_ok=True)
         else:
             _remove_empty_folders(path, top)
