@@ -3,19 +3,19 @@
 import asyncio
 import contextlib
 import os
-import shutil
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
+from arbiterd.checkpoints.base_index import BaseIndex
+from arbiterd.checkpoints.concurrency import run_together
 from arbiterd.checkpoints.selection import Selection, select
 from arbiterd.checkpoints.snapshots import CheckoutSnapshot, SnapshotStore, borrowing, decode, encode
 from arbiterd.git import commands
 from arbiterd.git.commands import GitError
-from arbiterd.git.listings import join_paths, split_paths, submodules_in
+from arbiterd.git.listings import join_paths, split_paths
 from arbiterd.git.repository import Repository
-from arbiterd.system.files import sync, write_atomically
+from arbiterd.system.files import write_atomically
 from arbiterd.system.paths import under, within
 from arbiterd.tools.files import disk
 
@@ -30,6 +30,7 @@ class ScanState:
 
     `base` is the tree that the index began with, and `nested` lists the repositories inside the checkout.
     `added` lists the files that the user's index has and `base` lacks, and `user_index` is that index's version.
+    `is_new` is set until the first snapshot.
     """
 
     base: str
@@ -39,6 +40,7 @@ class ScanState:
     excludes_file: str | None = None
     added: list[str] = field(default_factory=list)
     user_index: list[int] = field(default_factory=list)
+    is_new: bool = False
 
 
 @dataclass
@@ -56,58 +58,17 @@ def is_started(store: SnapshotStore) -> bool:
     return (store.folder / "state").exists()
 
 
-def base_index(store: SnapshotStore) -> Path:
-    """Return the index that the conversations of a checkout start from. It names only committed files."""
-    import hashlib
+async def start(store: SnapshotStore, base: BaseIndex, head: str | None) -> None:
+    """Give a store its own copy of the base index, once the history has `head`."""
+    tree = head or (await store.git("mktree")).text
 
-    return store.history / f"index-{hashlib.sha256(os.fsencode(store.top)).hexdigest()[:12]}"
+    def write() -> None:
+        base.copy_to(store.folder)
+        if head:
+            write_atomically(store.folder / "HEAD", f"{head}\n".encode())
+        write_atomically(store.folder / "state", encode(vars(ScanState(tree, base.modes(), is_new=True))))
 
-
-async def make_base_index(store: SnapshotStore, repository: Repository, head: str | None) -> ScanState:
-    """Index the files that are, byte for byte, as in the commit `head`. They need no copy besides the history.
-
-    The user's own index cannot tell which they are, since filters and line endings come between. So the first time,
-    every file is read. The commit is read from the user's repository, so that the history can be copied meanwhile.
-    """
-    shared, modes_file = base_index(store), base_index(store).with_suffix(".modes")
-    await asyncio.to_thread(shared.with_suffix(".lock").unlink, missing_ok=True)
-
-    async def git(*arguments: str, stdin: bytes = b"") -> bytes:
-        variables, settings = (
-            {"GIT_INDEX_FILE": str(shared), **borrowing(repository.common_dir)},
-            {"core.splitIndex": "false"},
-        )
-        return (
-            await store.git(*arguments, stdin=stdin, variables=variables, settings=settings, in_checkout=True)
-        ).output
-
-    base = head or (await store.git("mktree")).text
-    await git("read-tree", "--reset", base)
-    submodules = submodules_in(await git("ls-files", "--stage", "-z"))
-    unchecked = split_paths(await git("diff-files", "--name-only", "-z"))
-    found = await asyncio.to_thread(select, store.top, unchecked)
-    if dropped := [*found.gone, *found.unsaved, *submodules]:
-        await git("update-index", "--force-remove", "-z", "--stdin", stdin=join_paths(dropped))
-
-    def save_modes() -> dict[str, int]:
-        modes = found.updated_modes(decode(modes_file.read_bytes()) if modes_file.exists() else {})
-        write_atomically(modes_file, encode(modes))
-        return modes
-
-    modes = await asyncio.to_thread(save_modes)
-    if found.saved:  # Otherwise no entry is out of date, and this would only look at every file again.
-        await git("update-index", "-q", "--refresh")
-    return ScanState(base, modes)
-
-
-def start(store: SnapshotStore, state: ScanState, head: str | None) -> None:
-    """Give a store its own copy of the base index, once the history has `head`. It blocks: use a thread."""
-    # The copy keeps the index's time, which git compares with those of the files.
-    shutil.copy2(base_index(store), store.folder / "index")
-    sync(store.folder / "index")
-    if head:
-        write_atomically(store.folder / "HEAD", f"{head}\n".encode())
-    write_atomically(store.folder / "state", encode(vars(state)))
+    await asyncio.to_thread(write)
 
 
 async def scan(
@@ -123,13 +84,12 @@ async def scan(
     state, attempts = ScanState(**await asyncio.to_thread(decode, stored)), _ATTEMPTS
     if repository:
         await _read_ignore_rules(store, repository, state)
-        await _read_added_files(store, repository, state)
     inside = [
         os.path.relpath(each, store.top) for each in hidden if within(each, store.top) and each != store.top
     ]
     while True:
         try:
-            snapshot = await _scan_once(store, state, inside)
+            snapshot = await _scan_once(store, repository, state, inside)
             break
         except GitError:  # Git gives up if a file changes while it is read.
             if not (attempts := attempts - 1):
@@ -152,8 +112,12 @@ async def _read_ignore_rules(store: SnapshotStore, repository: Repository, state
         state.excludes_file = setting.text or None
 
 
-async def _scan_once(store: SnapshotStore, state: ScanState, hidden: list[str]) -> CheckoutSnapshot:
-    status = await _status(store, state)
+async def _scan_once(
+    store: SnapshotStore, repository: Repository | None, state: ScanState, hidden: list[str]
+) -> CheckoutSnapshot:
+    status = await run_together(
+        _status(store, state), _read_added_files(store, repository, state), _read_modes(store, state)
+    )
     for _ in range(_DEEPEST_REPOSITORY):
         if not (nested := [each for each in status.repositories if not under(each, hidden)]):
             break
@@ -170,8 +134,7 @@ async def _scan_once(store: SnapshotStore, state: ScanState, hidden: list[str]) 
         return found
 
     found = await asyncio.to_thread(choose)
-    # A file that was left out last time is not in the index.
-    dropped = [*found.gone, *(each for each in found.unsaved if each not in state.unsaved)]
+    dropped = list({*found.gone, *found.unsaved}.intersection(status.changed))  # The index lacks the others.
     for paths, options in ((dropped, ("--force-remove",)), (found.saved, ("--add", "--remove", "--replace"))):
         if paths:
             await store.git(
@@ -179,12 +142,16 @@ async def _scan_once(store: SnapshotStore, state: ScanState, hidden: list[str]) 
             )
     tree = (await store.git("write-tree")).text
     state.modes, state.unsaved = await asyncio.to_thread(found.updated_modes, state.modes), found.unsaved
+    state.is_new = False
     return CheckoutSnapshot(tree, [*status.ignored, *hidden], found.unsaved, state.modes)
 
 
 async def _status(store: SnapshotStore, state: ScanState) -> _Status:
     settings = {"core.excludesFile": state.excludes_file} if state.excludes_file else {}
-    listed = await store.git(*_STATUS, settings=settings, in_checkout=True)
+    # With this, git notes that a file is unchanged though its time is new, and so reads it only once.
+    # The first snapshot goes without, since `_read_modes` is looking for those same files.
+    variables = {} if state.is_new else {"GIT_OPTIONAL_LOCKS": "1"}
+    listed = await store.git(*_STATUS, variables=variables, settings=settings, in_checkout=True)
 
     def parse() -> _Status:
         status = _Status()
@@ -211,7 +178,25 @@ async def _look_inside(store: SnapshotStore, repositories: list[str], any_id: st
     await store.git("update-index", "--replace", "-z", "--index-info", stdin=join_paths(entries))
 
 
-async def _read_added_files(store: SnapshotStore, repository: Repository, state: ScanState) -> None:
+async def _read_modes(store: SnapshotStore, state: ScanState) -> None:
+    """Find the permissions that have changed since the base index was built, which `git status` does not show."""
+    if not state.is_new:
+        return
+    # One thread is enough, since `git status` takes longer.
+    settings = {"core.preloadIndex": "false"}
+    listed = await store.git("diff-files", "--name-only", "-z", settings=settings, in_checkout=True)
+
+    def read() -> dict[str, int]:
+        touched = select(store.top, listed.fields)
+        BaseIndex(store).note_touched(touched.saved)
+        return touched.updated_modes(state.modes)
+
+    state.modes = await asyncio.to_thread(read)
+
+
+async def _read_added_files(store: SnapshotStore, repository: Repository | None, state: ScanState) -> None:
+    if repository is None:
+        return
     with contextlib.suppress(OSError, GitError):  # A repository may have no index yet, or a damaged one.
         status = await asyncio.to_thread(os.stat, f"{repository.git_dir}/index")
         if (version := [status.st_ino, status.st_size, status.st_mtime_ns]) != state.user_index:

@@ -14,6 +14,8 @@ from weakref import WeakValueDictionary
 from arbiter_protocol.errors import ArbiterError
 from arbiter_protocol.types import Conversation
 from arbiterd.checkpoints import FAILURES, history, scanning
+from arbiterd.checkpoints.base_index import BaseIndex
+from arbiterd.checkpoints.concurrency import run_together
 from arbiterd.checkpoints.snapshots import CheckoutSnapshot, SnapshotStore
 from arbiterd.git import commands
 from arbiterd.git import repository as repositories
@@ -74,7 +76,7 @@ class Checkpoints:
             row = next((each for each in rows if each.top == repository.top), None) or await self._db.write(
                 checkpoints.assign_store, conversation_id, repository.top, project or workspace
             )
-            if not await asyncio.to_thread(scanning.base_index(store := self.store(row)).exists):
+            if not await asyncio.to_thread(BaseIndex(store := self.store(row)).exists):
                 on_first()
             snapshot = await self._files_and_commits(store, repository)
             name = await store.save(snapshot)
@@ -102,19 +104,18 @@ class Checkpoints:
         return replace(snapshot, refs=refs)
 
     async def _start(self, store: SnapshotStore, repository: Repository, refs: history.Refs) -> None:
-        """Make a store. In a large checkout, copying the history and reading the files each take seconds."""
-        object_format = await commands.run(repository, "rev-parse", "--show-object-format")
-        await asyncio.to_thread(store.create, object_format.text)
+        """Make a store. The first in a large checkout takes seconds to copy the history and to read the files."""
+        object_format = (await commands.run(repository, "rev-parse", "--show-object-format")).text
+        await asyncio.to_thread(store.create, object_format)
+        base, head = BaseIndex(store), refs.get("HEAD")
         async with self.lock(store.history):
-            try:
-                async with asyncio.TaskGroup() as together:
-                    together.create_task(history.save(store, repository, refs, store.history))
-                    indexing = together.create_task(
-                        scanning.make_base_index(store, repository, refs.get("HEAD"))
-                    )
-            except ExceptionGroup as failures:
-                raise failures.exceptions[0] from None
-            await asyncio.to_thread(scanning.start, store, indexing.result(), refs.get("HEAD"))
+            is_updated = await run_together(
+                base.update(repository, head, object_format),
+                history.save(store, repository, refs, store.history),
+            )
+            if head and is_updated:
+                await asyncio.to_thread(base.note_commit, head)
+            await scanning.start(store, base, head)
 
     async def _save_history(
         self, store: SnapshotStore, repository: Repository, refs: history.Refs, shared: bool
@@ -172,17 +173,20 @@ class Checkpoints:
         async with self.lock(conversation_id), self.lock(self.root):
             await asyncio.to_thread(shutil.rmtree, self.diff_folder(conversation_id), ignore_errors=True)
             for row in await self._db.read(checkpoints.stores_of, conversation_id):
-                store, others = self.store(row), await self._db.write(checkpoints.leave_history, row)
-                doomed = [store.folder] if others else [store.folder, store.history]
-                if others and store.top not in others:
-                    doomed += [index := scanning.base_index(store), index.with_suffix(".modes")]
-                kept = [
-                    str(each) for each in doomed if not await asyncio.to_thread(state_folders.erase, each)
-                ]
+                kept = await self._erase_store(row)
                 if not kept:
                     await self._db.write(checkpoints.forget_store, row)
                 left += kept
         return left
+
+    async def _erase_store(self, row: StoreRow) -> list[str]:
+        store = self.store(row)
+        async with self.lock(store.history):
+            others = await self._db.write(checkpoints.leave_history, row)
+            doomed = [store.folder] if others else [store.folder, store.history]
+            if store.top not in others:
+                doomed.append(BaseIndex(store).folder)
+            return [str(each) for each in doomed if not await asyncio.to_thread(state_folders.erase, each)]
 
     async def recover(self, unfinished: list[tuple[int, int]]) -> None:
         """Finish these checkpoints, and the purges, that an earlier daemon left."""

@@ -38,7 +38,6 @@ _VARIABLES = {
     "GIT_EDITOR": "true",
     "GIT_NO_LAZY_FETCH": "1",
     "GIT_NO_REPLACE_OBJECTS": "1",
-    "GIT_OPTIONAL_LOCKS": "0",
     "GIT_PAGER": "cat",
     "GIT_SEQUENCE_EDITOR": "true",
     "GIT_TERMINAL_PROMPT": "0",
@@ -201,7 +200,7 @@ async def _start(
     if (git := program()) is None:
         raise GitError("git is not installed.")
     environment = {name: os.environ[name] for name in _PASSED if name in os.environ}
-    environment |= {**(variables or {}), **_VARIABLES}
+    environment |= {"GIT_OPTIONAL_LOCKS": "0", **(variables or {}), **_VARIABLES}
     environment |= git_settings.as_variables({**(settings or {}), **_SETTINGS})
     try:
         process = Popen(  # This returns as soon as git has started.

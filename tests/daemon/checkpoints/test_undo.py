@@ -262,6 +262,32 @@ async def test_forks_have_their_own_checkpoints_and_a_purge_leaves_none(turn, ch
     await eventually(lambda: not any(home.sql(f"SELECT 1 FROM {each}") for each in tables))
 
 
+async def test_a_later_conversation_sees_all_that_changed_since_the_first(turn, client, home):
+    work = commit_all(home.work, {"a": "0", "private": "0", "back": "0", "folder/in": "0", "file": "0"})
+    library = commit_all(work.parent / "library", {"code": "0"})
+    sh(work, "touch -d yesterday a private; rm back")
+
+    async def wipe_and_rewind_after(line):
+        """Return when the base index was last rebuilt."""
+        sh(work, line)
+        before, chat = files(work), await Chat.open(client, cwd=str(work))
+        prompt = await turn("find * -name .git -prune -o ! -type d -exec rm {} +", chat=chat)
+        done = await chat.call(RestoreFiles, prompt, checkpoints=True)
+        assert not done.skipped and files(work) == before
+        [modes] = home.path.glob("checkpoints/history-*/modes")
+        return modes.stat().st_mtime_ns
+
+    first = await wipe_and_rewind_after("true")
+    assert first == await wipe_and_rewind_after("chmod 600 private; echo 1 > a; git checkout -q back")
+    assert first == await wipe_and_rewind_after(
+        "rm -r folder file; mkdir file; echo 2 | tee folder file/in; echo '*.txt eol=crlf' > .gitattributes; "
+        f"printf 'a\\r\\n' > crlf.txt; git submodule -q add {library} module; git add -A; git commit -qm next"
+    )
+    assert first != await wipe_and_rewind_after(
+        "mkdir many; for n in $(seq 501); do echo > many/$n; done; git add -A; git commit -qm many"
+    )
+
+
 async def test_a_turn_that_is_cancelled_steered_or_killed_can_be_undone(chat, connect, model, home):
     work = commit_all(home.work, {"a": "0", "b": "0", "c": "0"})
     model.script(call("shell", command="rm a; sleep 600"))

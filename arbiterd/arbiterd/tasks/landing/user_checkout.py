@@ -193,9 +193,7 @@ class UserCheckout:
     def _replace_files(self, changes: Sequence[ChangedPath]) -> list[str]:
         stamps = msgspec.json.decode((self._staging / "plan").read_bytes(), type=list[Stamp])
         skipped = []
-        for change, stamp in sorted(
-            zip(changes, stamps, strict=True), key=lambda pair: pair[0].new.is_file
-        ):
+        for change, stamp in sorted(zip(changes, stamps, strict=True), key=lambda pair: pair[0].new.is_file):
             path, staged = Path(self._top, change.path), self._staging / "files" / change.path
             if change.new.is_file and not os.path.lexists(staged):
                 continue
