@@ -91,7 +91,8 @@ async def test_a_landing_is_cancelled_from_either_client_and_a_failed_one_reache
         await task.until(lambda state: "sleep 600" in (state.activity or ""))
         landing.send_signal(signal.SIGINT)
         await task.until(lambda state: not state.activity)
-    assert (project.state(), list(task.checkout.parent.iterdir())) == (before, [task.checkout])
+    assert project.state() == before
+    await eventually(lambda: list(task.checkout.parent.iterdir()) == [task.checkout])
 
     project.configure(check="echo 2 tests failed; false")
     with pytest.raises(ArbiterError):

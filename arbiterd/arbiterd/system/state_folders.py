@@ -43,6 +43,7 @@ def erase(path: Path) -> bool:
     """Delete a folder, even if it is very deep or partly read-only. Returns whether it is gone. It blocks."""
     import subprocess
 
-    for command in (("chmod", "-R", "u+rwX"), ("rm", "-rf")):
-        subprocess.run([*command, path], env={"PATH": os.defpath}, capture_output=True)
+    for command in (("rm", "-rf"), ("chmod", "-R", "u+rwX"), ("rm", "-rf")):
+        if os.path.lexists(path):
+            subprocess.run([*command, path], env={"PATH": os.defpath}, capture_output=True)
     return not os.path.lexists(path)

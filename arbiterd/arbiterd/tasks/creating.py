@@ -72,6 +72,7 @@ class TaskCreator:
         """Erase what is left of a task whose work is saved, or which never had any."""
         for folder in (task.checkout, checkouts.check_folder(task.checkout)):
             await checkouts.erase(folder)
+        await checkouts.erase_set_aside(task.checkout)
         if project := await Project.find(task.project):
             refs = await branches.read_refs(project, task)
             kept = [refs.start, await project.tip(task.target) or refs.start] if refs else []

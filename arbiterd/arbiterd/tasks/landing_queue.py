@@ -65,6 +65,7 @@ class LandingQueue:
             finally:
                 del self._under_way[loaded.id]
                 loaded.activity(None)
+                self._background.spawn("erase a landing's folders", _erase_set_aside(opened.task))
             if outcome is None:
                 outcome = "Its checkout goes once nothing runs in it."
                 self._background.spawn("erase a landed checkout", self.erase_when_unused(loaded.id))
@@ -88,7 +89,7 @@ class LandingQueue:
                 is_in_use = await self.is_in_use(opened.task)
                 # This also makes the task's summary say that it has landed.
                 snapshot = await opened.snapshot()
-                return None if is_in_use else await opened.erase_if_landed(snapshot)
+                return None if is_in_use else await opened.set_aside_if_landed(snapshot)
         except ArbiterError as error:
             return f"Its checkout is kept. {error.message}"
 
@@ -105,6 +106,7 @@ class LandingQueue:
                         if (outcome := await self._erase_unless_in_use(opened)) is None:
                             continue
                         await opened.records.notice(opened.task, f"The task has landed. {outcome}")
+            await _erase_set_aside(task)
             return
 
     async def is_in_use(self, task: Task) -> bool:
@@ -116,6 +118,11 @@ class LandingQueue:
             if not await asyncio.to_thread(checkouts.has_processes, task.checkout):
                 return False
         return True
+
+
+async def _erase_set_aside(task: Task) -> None:
+    with logged(task.id):
+        await checkouts.erase_set_aside(task.checkout)
 
 
 def _request(

@@ -166,15 +166,20 @@ class OpenTask:
 
     async def save_and_erase(self, snapshot: TaskSnapshot) -> Cleaned:
         """Save the unlanded work to branches, and only then erase the checkout."""
+        cleaned = await self._save_and_set_aside(snapshot)
+        await checkouts.erase_set_aside(self.task.checkout)
+        return cleaned
+
+    async def _save_and_set_aside(self, snapshot: TaskSnapshot) -> Cleaned:
         await saving.require_no_nested_work(self.agent, snapshot)
         left_out = await saving.left_out(self.agent, snapshot)
         saved = await saving.save(self.agent, snapshot)
         self.task = await self.records.save(replace(self.task, ready=False))
-        await checkouts.erase(self.task.checkout)
+        await checkouts.set_aside(self.task.checkout)
         return Cleaned(saved, _shortened(left_out))
 
-    async def erase_if_landed(self, snapshot: TaskSnapshot) -> str:
-        """Erase the checkout unless it holds something that has not landed. Returns what to tell the user."""
+    async def set_aside_if_landed(self, snapshot: TaskSnapshot) -> str:
+        """Set the checkout aside unless it holds something that has not landed. Returns what to tell the user."""
         if changed := snapshot.changes.files:
             return f"Its checkout is kept, as {listed(changed)} changed after the landing began."
         if secrets := await asyncio.to_thread(saving.only_in_checkout, self.agent, snapshot.secrets):
@@ -183,7 +188,7 @@ class OpenTask:
             await self.records.notice(
                 self.task, f"These ignored files go with the checkout: {listed(ignored)}."
             )
-        cleaned = await self.save_and_erase(snapshot)
+        cleaned = await self._save_and_set_aside(snapshot)
         await branches.delete_refs(
             self.project, self.task, with_branch=self.task.branch not in cleaned.branches
         )

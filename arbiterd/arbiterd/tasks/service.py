@@ -250,6 +250,7 @@ class TaskService:
             await checkouts.erase(checkouts.check_folder(task.checkout))
             if not task.ready:
                 await checkouts.erase(task.checkout)
+        await checkouts.erase_set_aside(task.checkout)
         if was_interrupted:
             with logged(task.id):
                 async with self._locks.open(conversation_id) as opened:

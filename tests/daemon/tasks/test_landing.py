@@ -109,7 +109,16 @@ async def test_the_check_runs_in_the_sandbox_on_the_merged_result(project, clien
     await task.run("mv one.txt three.txt")
     await task.land()
     assert project.sh("git status -s; git ls-files") == ".gitignore\na.txt\nb.txt\nthree.txt\ntwo.txt"
-    assert list(task.checkout.parent.iterdir()) == []
+    await eventually(lambda: not any(task.checkout.parent.iterdir()))
+
+
+async def test_a_checkout_that_a_kill_left_half_erased_goes_at_the_next_start(project, client, home):
+    task = await project.task(client, "echo 1 > one.txt")
+    await task.land()
+    home.kill()
+    project.sh(f"mkdir -p {task.checkout}{{,.check}}.removed-0/src; chmod -R a-w {task.checkout}.*")
+    home.start()
+    await eventually(lambda: not any(task.checkout.parent.iterdir()))
 
 
 async def test_a_failed_check_shows_no_value_of_a_copied_secret(project, client):

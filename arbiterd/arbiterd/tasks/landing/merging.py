@@ -159,7 +159,7 @@ class Lander:
             )
             raise AgentCanMend(str(failure), f"{advice} Then find the cause, fix it, and commit.") from None
         finally:
-            await checkouts.erase(folder)
+            await checkouts.set_aside(folder)
 
     async def _with_folder(self, landing: Landing) -> Landing:
         return replace(landing, folder=await self._project.checked_out_in(self.branch))

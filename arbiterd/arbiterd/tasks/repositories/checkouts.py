@@ -77,6 +77,19 @@ async def erase(checkout: str) -> None:
             raise conflict(f"{folder} could not be erased.")
 
 
+async def set_aside(checkout: str) -> None:
+    """Rename a checkout for `erase_set_aside`, so that nobody waits while a large one is erased."""
+    with contextlib.suppress(OSError):  # It is then erased where it is.
+        await asyncio.to_thread(os.rename, checkout, f"{checkout}.removed-{os.urandom(4).hex()}")
+    await erase(checkout)
+
+
+async def erase_set_aside(checkout: str) -> None:
+    """Erase what has been set aside of a task's checkout and of its check folder."""
+    for folder in await asyncio.to_thread(glob.glob, f"{glob.escape(checkout)}*.removed-*"):
+        await erase(folder)
+
+
 def borrow_objects(project: Project, checkout: str) -> None:
     """Point a checkout at the project's objects. It blocks: use a thread."""
     path = Path(checkout, ".git/objects/info/alternates")
