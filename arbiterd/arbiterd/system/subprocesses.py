@@ -9,7 +9,7 @@ import os
 import subprocess
 import threading
 from collections.abc import Callable
-from typing import IO
+from typing import IO, Any
 
 _READ_BYTES = 64 * 1024
 
@@ -26,11 +26,16 @@ def watch_exit(process: subprocess.Popen[bytes]) -> asyncio.Future[int]:
     return code
 
 
-async def read(pipe: int) -> bytes:
-    """Return more of a pipe's bytes, or nothing at its end."""
+async def read(pipe: int, until: asyncio.Future[Any] | None = None) -> bytes:
+    """Return more of a pipe's bytes, or nothing at its end.
+
+    Once `until` is done, the bytes that have arrived count as all of them. The pipe must then be non-blocking.
+    """
     loop = asyncio.get_running_loop()
-    await _until_ready(pipe, loop.add_reader, loop.remove_reader)
-    return os.read(pipe, _READ_BYTES)
+    await _wait_until_ready(pipe, loop.add_reader, loop.remove_reader, until)
+    with contextlib.suppress(BlockingIOError):
+        return os.read(pipe, _READ_BYTES)
+    return b""
 
 
 async def write_and_close(pipe: IO[bytes], data: bytes) -> None:
@@ -39,13 +44,26 @@ async def write_and_close(pipe: IO[bytes], data: bytes) -> None:
     with pipe, contextlib.suppress(BrokenPipeError):
         os.set_blocking(pipe.fileno(), False)
         while rest := rest[os.write(pipe.fileno(), rest) :]:
-            await _until_ready(pipe.fileno(), loop.add_writer, loop.remove_writer)
+            await _wait_until_ready(pipe.fileno(), loop.add_writer, loop.remove_writer)
 
 
-async def _until_ready(pipe: int, watch: Callable[..., object], forget: Callable[[int], object]) -> None:
+async def _wait_until_ready(
+    pipe: int,
+    watch: Callable[..., object],
+    forget: Callable[[int], object],
+    until: asyncio.Future[Any] | None = None,
+) -> None:
     ready = asyncio.Event()
-    watch(pipe, ready.set)
+
+    def wake(*_: object) -> None:
+        ready.set()
+
+    watch(pipe, wake)
+    if until:
+        until.add_done_callback(wake)
     try:
         await ready.wait()
     finally:
         forget(pipe)
+        if until:
+            until.remove_done_callback(wake)

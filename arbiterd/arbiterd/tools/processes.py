@@ -7,7 +7,6 @@ import os
 import signal
 import subprocess
 import tempfile
-import threading
 from collections import deque
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -16,6 +15,7 @@ from typing import IO, Any, Protocol
 from arbiter_protocol.limits import LIVE_OUTPUT_CHARS, MIB
 from arbiter_protocol.tasks import Tasks
 from arbiterd.excerpts import KEPT_CHARS, join_ends, without_first_word
+from arbiterd.system import subprocesses
 from arbiterd.tools import process_tree
 
 COMMAND_BYTES = 120_000  # Linux passes at most 128 KiB in one argument.
@@ -23,7 +23,6 @@ LONGEST_SECONDS = 86_400
 OUTPUT_BYTES = 256 * MIB
 DRAIN_SECONDS = 1.0
 NOT_UTF8_NOTE = "[Some output was not UTF-8 and is shown as \ufffd. To see those bytes, use iconv or xxd.]"
-_READ_BYTES = 64 * 1024
 _PACE_SECONDS = 0.03
 
 # Standard input is a pipe that only the daemon holds open. A watcher kills the group when it closes.
@@ -138,46 +137,21 @@ class Process(Protocol):
 
 
 class RunningProcess:
-    """A started program, which leads its own session.
-
-    The event loop's own subprocesses are not used, since uvloop copies the whole daemon for each one.
-    """
+    """A started program, which leads its own session."""
 
     def __init__(self, process: subprocess.Popen[bytes], output: int) -> None:
         self.pid = process.pid
         self._output = output
         os.set_blocking(output, False)
         self._killed = False
-        loop = asyncio.get_running_loop()
-        self._exit: asyncio.Future[int] = loop.create_future()
-
-        def wait() -> None:
-            loop.call_soon_threadsafe(self._exit.set_result, process.wait())
-
-        threading.Thread(target=wait, name=f"wait for {self.pid}", daemon=True).start()
+        self._exit = subprocesses.watch_exit(process)
 
     async def read(self, until: asyncio.Future[Any] | None = None) -> bytes:
         """Return more of its standard output and error, or nothing at their end.
 
         Once `until` is done, the output that has arrived counts as all of it.
         """
-        loop, readable = asyncio.get_running_loop(), asyncio.Event()
-
-        def wake(*_: object) -> None:
-            readable.set()
-
-        loop.add_reader(self._output, wake)
-        if until:
-            until.add_done_callback(wake)
-        try:
-            await readable.wait()
-        finally:
-            loop.remove_reader(self._output)
-            if until:
-                until.remove_done_callback(wake)
-        with contextlib.suppress(BlockingIOError):
-            return os.read(self._output, _READ_BYTES)
-        return b""
+        return await subprocesses.read(self._output, until)
 
     async def wait(self) -> int:
         return await asyncio.shield(self._exit)
