@@ -14,6 +14,7 @@ import errno
 import os
 import shutil
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -26,6 +27,7 @@ from arbiterd.system import files
 from arbiterd.tasks.messages import listed
 from arbiterd.tasks.repositories.project import Project, operation_in_progress
 
+_SYNCS_AT_ONCE = 16  # The disk serves the syncs that wait together with one flush.
 _LOCK_TRIES = 40
 _LOCK_PAUSE_SECONDS = 0.05
 
@@ -185,9 +187,9 @@ class UserCheckout:
         return await self._new_index("index", {each.path: each.new for each in changes}, copy=True)
 
     def _save_plan(self, plan: bytes) -> None:
-        for each in self._staging.rglob("*"):
-            if not each.is_symlink():
-                files.sync(each)
+        paths = [each for each in self._staging.rglob("*") if not each.is_symlink()]
+        with ThreadPoolExecutor(_SYNCS_AT_ONCE) as threads:
+            list(threads.map(files.sync, paths))
         files.write_atomically(self._staging / "plan", plan)
 
     def _replace_files(self, changes: Sequence[ChangedPath]) -> list[str]:
