@@ -9,8 +9,8 @@ from arbiterd.store.engine import rows
 from arbiterd.store.engine.connection import Db
 from arbiterd.store.search import index
 from arbiterd.store.search.query import Query, any_of, parse
-from arbiterd.store.search.ranking import MOST_RANKED, Match, Ranker, best_first
-from arbiterd.store.search.snippets import snippet
+from arbiterd.store.search.ranking import MOST_RANKED, Match, Ranker, Scores, best_first
+from arbiterd.store.search.snippets import snippet, stems_of
 
 _BEST_MATCHES, _BEST_TITLES = 30, 3  # The messages after this many matches and titles are read.
 _SHARES = [0.85**distance for distance in range(10)]  # Those messages get this much of a match's scores.
@@ -39,7 +39,8 @@ def search(db: Db, tenant_id: int, params: Search, repository: str | None = None
     else:
         words = params.query.split()[:8]
         matches = _find_punctuation(ranker, words, params.limit) if words else []
-    hits = [_hit(db, each, words) for each in best_first(matches)[: params.limit]]
+    stems = stems_of(words)
+    hits = [_hit(db, each, stems) for each in best_first(matches)[: params.limit]]
     return Hits(hits, ranker.truncated, indexing=index.backlog(db, "messages").rows > 0)
 
 
@@ -56,15 +57,14 @@ def _with_context(ranker: Ranker, titles: str, query: Query, matches: list[Match
         distance = 0
         for id_, role, is_spoken in ranker.db.execute(following, (*ranker.values, conversation_id, start)):
             sources[id_].append((start, _SHARES[distance]))
-            if is_spoken and may_hold_no_term:
-                found.setdefault(id_, Match(id_, conversation_id, role))
+            if is_spoken and may_hold_no_term and id_ not in found:
+                found[id_] = Match(id_, conversation_id, role)
             if (distance := distance + is_spoken) == len(_SHARES):
                 break
     partial = [each for each in found.values() if each.partial]
     for each in partial:
         if each.id in sources:
-            shares = [(each.id, 1), *sources[each.id]]
-            each.score = sum(max(part * term.get(id_, 0) for id_, part in shares) for term in ranker.by_term)
+            each.score = sum(_best_share(term, each.id, sources[each.id]) for term in ranker.by_term)
         each.score += by_title.get(each.conversation_id, 0)
         each.score *= _USER_WEIGHT if each.kind == "user" else 1
     hits: Counter[int] = Counter()
@@ -72,6 +72,15 @@ def _with_context(ranker: Ranker, titles: str, query: Query, matches: list[Match
         each.score *= _REPEAT_WEIGHT ** hits[each.conversation_id]
         hits[each.conversation_id] += 1
     return list(found.values())
+
+
+def _best_share(scores: Scores, id_: int, sources: list[tuple[int, float]]) -> float:
+    """Return a message's own score for a term, or its share of an earlier message's if that is more."""
+    best = scores.get(id_, 0)
+    for source, share in sources:
+        if (shared := share * scores.get(source, 0)) > best:
+            best = shared
+    return best
 
 
 def _find_punctuation(messages: Ranker, marks: list[str], limit: int) -> list[Match]:
@@ -85,11 +94,11 @@ def _find_punctuation(messages: Ranker, marks: list[str], limit: int) -> list[Ma
     return found
 
 
-def _hit(db: Db, match: Match, words: list[str]) -> Hit:
+def _hit(db: Db, match: Match, stems: set[str]) -> Hit:
     [(text, title, role, created_at, project)] = db.execute(
         f"""SELECT e.text, c.title, e.role, e.created_at, {_PROJECT} FROM entries e
             JOIN threads t USING (conversation_id) JOIN conversations c ON c.id = e.conversation_id WHERE e.id = ?""",
         (match.id,),
     )
-    shown, marks = snippet(text, words)
+    shown, marks = snippet(text, stems)
     return Hit(match.conversation_id, match.id, shown, title, role, created_at, project, match.partial, marks)

@@ -14,9 +14,12 @@ _IRREGULAR = {form for forms in FORMS.values() for form in forms[1:]}  # `ran` d
 _ENDING = re.compile(r"(?<=\w{3})(?:ations?|ions?|ing|ies|ied|ed|es|ly|[sey])$")
 
 
-def snippet(text: str, words: list[str]) -> tuple[str, list[tuple[int, int]]]:
-    """Return the part of the text with the most of the words, on one line, and the start and end of each there."""
-    stems = {word if word in _IRREGULAR else _ENDING.sub("", _plain(word)) for word in words if word}
+def stems_of(words: list[str]) -> set[str]:
+    return {word if word in _IRREGULAR else _ENDING.sub("", _plain(word)) for word in words if word}
+
+
+def snippet(text: str, stems: set[str]) -> tuple[str, list[tuple[int, int]]]:
+    """Return the part of the text with the most of the stems, on one line, and the start and end of each there."""
     places = _places(text, stems) if len(text) > _CHARS else []
 
     def words_after(place: tuple[int, int, str]) -> int:
@@ -50,7 +53,7 @@ def _places(text: str, stems: set[str]) -> list[tuple[int, int, str]]:
 
 def _plain(text: str) -> str:
     """Return the text in lower case without accents, and as long as it was."""
-    if text.isascii():
+    if text.replace("…", "").isascii():  # Most snippets are ASCII but for their ends.
         return text.lower()
     letters = {ord(each): unicodedata.normalize("NFD", each.lower()) for each in set(text)}
     bare = {code: parts[0] for code, parts in letters.items() if all(map(unicodedata.combining, parts[1:]))}
