@@ -10,13 +10,14 @@ from arbiterd.handlers import all_handlers
 from arbiterd.rpc.connection import serve_socket
 from arbiterd.settings.config import Config
 from arbiterd.store import tenants
-from arbiterd.system.allocator import return_large_blocks
+from arbiterd.system.allocator import return_large_blocks, share_one_heap
 from arbiterd.transfer.legacy.startup import open_store
 
 
 @contextlib.asynccontextmanager
 async def serving(config: Config, listener: socket.socket, database: str | None) -> AsyncIterator[Daemon]:
     return_large_blocks()
+    share_one_heap()
     async with contextlib.AsyncExitStack() as stack:
         http = config.settings.http.listen
         # The port is bound first, so that a failure to bind interrupts no work.

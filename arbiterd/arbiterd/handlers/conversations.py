@@ -16,7 +16,6 @@ from arbiterd.git.repository import project_and_branch
 from arbiterd.permissions import defaults, modes
 from arbiterd.store.conversations import conversations, entries
 from arbiterd.store.conversations.conversations import Visibility
-from arbiterd.store.search import messages
 from arbiterd.store.transaction import ConversationTransaction
 
 
@@ -144,6 +143,8 @@ async def search_(daemon: Daemon, caller: Caller, params: m.Search) -> m.Hits:
         and "\0" not in params.project
     ):
         repository, _ = await project_and_branch(params.project)
+    from arbiterd.store.search import messages
+
     return await daemon.store.scan(messages.search, caller.tenant_id, params, repository)
 
 

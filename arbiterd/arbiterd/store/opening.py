@@ -85,6 +85,7 @@ def _upgrade(db: Db, version: int, on_open: OnOpen | None, opened: Opened) -> No
     if on_open:
         on_open(db, opened)
     db.execute("COMMIT")
+    db.execute("PRAGMA shrink_memory")  # A migration leaves the page cache full.
 
 
 def _adopt(path: str, on_open: OnOpen | None) -> None:

@@ -1,6 +1,7 @@
 """The rest of the daemon uses the database through `Store`."""
 
 import asyncio
+import contextlib
 import os
 from collections.abc import Callable
 from functools import partial
@@ -26,6 +27,7 @@ T = TypeVar("T")
 
 _READERS = 4
 _SCANS = 2
+_READER_WAIT_SECONDS = 0.003
 
 
 def _empty_log(db: Db) -> bool:
@@ -47,7 +49,7 @@ class Store:
         self.supervisor = Supervisor()  # The store starts first, so the other parts share its supervisor.
         self._connection = connection
         self._readers: list[DatabaseConnection] = []
-        self._idle: list[DatabaseConnection] = []
+        self._idle: asyncio.LifoQueue[DatabaseConnection] = asyncio.LifoQueue()
         self._opening = asyncio.Lock()
         self._read_slots = asyncio.Semaphore(_READERS)
         self._scan_slots = asyncio.Semaphore(_SCANS)
@@ -121,16 +123,19 @@ class Store:
         return sum(os.path.getsize(path) for path in (self.path, f"{self.path}-wal") if os.path.exists(path))
 
     async def _on_a_reader(self, job: Job[T]) -> T:
-        reader = self._idle.pop() if self._idle else await self._another_reader()
+        reader = await self._another_reader() if self._idle.empty() else self._idle.get_nowait()
         try:
             return await reader.run(job)
         finally:
-            self._idle.append(reader)
+            self._idle.put_nowait(reader)
 
     async def _another_reader(self) -> DatabaseConnection:
-        """Each reader keeps memory, so they open one at a time. A burst of short reads then opens few."""
+        """Each reader keeps memory, so another opens only if none is free soon. A burst of short reads opens none."""
         async with self._opening:
-            return self._idle.pop() if self._idle else await self._new_reader()
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(_READER_WAIT_SECONDS if self._readers else 0):
+                    return await self._idle.get()
+            return await self._new_reader() if self._idle.empty() else self._idle.get_nowait()
 
     async def _new_reader(self) -> DatabaseConnection:
         def open_for_reading() -> Db:

@@ -9,6 +9,7 @@ _LIBC = ctypes.CDLL(None)
 # These are option numbers from mallopt(3).
 _M_TRIM_THRESHOLD = -1
 _M_MMAP_THRESHOLD = -3
+_M_ARENA_MAX = -8
 
 
 def return_large_blocks() -> None:
@@ -16,6 +17,12 @@ def return_large_blocks() -> None:
     if mallopt := getattr(_LIBC, "mallopt", None):
         mallopt(_M_MMAP_THRESHOLD, 2 * MIB)
         mallopt(_M_TRIM_THRESHOLD, 4 * MIB)
+
+
+def share_one_heap() -> None:
+    """Let each thread use what the others have freed. By default glibc gives every thread a heap of its own."""
+    if mallopt := getattr(_LIBC, "mallopt", None):
+        mallopt(_M_ARENA_MAX, 1)
 
 
 def return_free_pages() -> None:

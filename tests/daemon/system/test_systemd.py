@@ -107,4 +107,5 @@ print(*sys.modules)"""
     assert {"jsonrpcserver.dispatcher", "arbiterd.tools.builtin.shell"} <= set(loaded)
     assert not {"aiohttp", "pydantic", "mcp", "numpy"} & set(loaded)
     on_first_use = ("tasks", "review", "checkpoints.service", "tools.sandbox", "transfer.importing", "http")
+    on_first_use += ("tools.files.finding", "store.search.ranking")
     assert not {f"arbiterd.{each}" for each in on_first_use} & set(loaded)

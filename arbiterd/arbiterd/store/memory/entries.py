@@ -12,7 +12,7 @@ from arbiter_protocol.methods.memory import AddMemory, MemoryEntry, MemoryPage, 
 from arbiterd.store.conversations import conversations
 from arbiterd.store.engine import rows
 from arbiterd.store.engine.connection import Db
-from arbiterd.store.search import index, memories, merging
+from arbiterd.store.search import index, merging
 
 _SELECT = """SELECT id, tenant_id, type, title, content, source, tags, created_at, updated_at,
     coalesce(valid_from, created_at), valid_to, nullif(conversation_id, 0), artifact_id FROM memory_entries"""
@@ -88,6 +88,8 @@ def delete(db: Db, tenant_id: int, entry_id: int) -> None:
 
 
 def search(db: Db, tenant_id: int, query: SearchMemory) -> MemoryPage:
+    from arbiterd.store.search import memories
+
     if query.conversation_id:
         conversations.require(db, tenant_id, query.conversation_id)
     asks = bool(query.q.strip())
@@ -114,6 +116,8 @@ def of_types(types: Iterable[str]) -> dict[str, object]:
 
 
 def _newest(db: Db, tenant_id: int, query: SearchMemory) -> list[int]:
+    from arbiterd.store.search import memories
+
     where, values = rows.where(
         {
             **memories.filters(tenant_id, query),

@@ -6,10 +6,8 @@ from collections.abc import Callable
 from msgspec import Struct
 
 from arbiterd.tools.base import PreparedCall, ToolContext, ToolError, ToolResult, tool
-from arbiterd.tools.files import finding
 from arbiterd.tools.files.missing import not_found
 from arbiterd.tools.files.resolving import resolve, workspace
-from arbiterd.tools.files.selection import FileQuery
 
 _PATTERN_CHARS = 10_000
 _CONTEXT_LINES = 200
@@ -50,6 +48,9 @@ async def search(arguments: SearchArguments, context: ToolContext) -> PreparedCa
 async def _find(
     context: ToolContext, given: str, glob: str, pattern: str | None, unmask: bool = False, around: int = 0
 ) -> PreparedCall:
+    from arbiterd.tools.files import finding
+    from arbiterd.tools.files.selection import FileQuery
+
     if len(glob + (pattern or "")) > _PATTERN_CHARS:
         raise ToolError(f"A pattern may have {_PATTERN_CHARS:,} characters.")
     if "\0" in glob + (pattern or ""):

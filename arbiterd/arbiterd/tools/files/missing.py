@@ -9,7 +9,6 @@ import unicodedata
 from arbiterd.system.paths import under, within
 from arbiterd.tools.base import ToolContext, ToolError
 from arbiterd.tools.files import nearest
-from arbiterd.tools.files.finding import workspace_files
 from arbiterd.tools.files.resolving import ResolvedPath, workspace
 
 _LISTING_SECONDS = 2
@@ -17,6 +16,8 @@ _LISTING_SECONDS = 2
 
 async def not_found(context: ToolContext, target: ResolvedPath, kind: str = "file") -> ToolError:
     """Return the error to raise. Outside the workspace it names neighbours, so call it only once approved."""
+    from arbiterd.tools.files.finding import workspace_files
+
     root, hidden = await asyncio.to_thread(workspace, context), context.host.hidden
     top = root if within(target.path, root) else os.path.dirname(target.path)
     paths = await asyncio.to_thread(nearest.respelled_paths, target.path, top)
