@@ -14,6 +14,7 @@ from pathlib import Path
 from arbiter_protocol.limits import MIB
 from arbiterd.checkpoints.selection import Selection, select
 from arbiterd.checkpoints.snapshots import SnapshotStore, borrowing, decode, encode
+from arbiterd.git.commands import GitError
 from arbiterd.git.listings import join_paths, parse_raw_diff, split_paths, submodules_in
 from arbiterd.git.repository import Repository
 from arbiterd.system.files import sync, write_atomically
@@ -53,10 +54,14 @@ class BaseIndex:
         if old and old == head:
             return False
         await asyncio.to_thread(self._begin_change, object_format)
-        if old and head and await self._apply_difference(repository, old, head):
-            return True
-        # If many files are missing, they may be back for the next conversation.
-        return len((await self._rebuild(repository, head)).gone) <= _STALE_FILES
+        try:
+            if old and head and await self._apply_difference(repository, old, head):
+                return True
+            found = await self._rebuild(repository, head)
+        except GitError:  # A kill may have damaged the index, or left a git that is still writing it.
+            await asyncio.to_thread((self.folder / "index").unlink, missing_ok=True)
+            found = await self._rebuild(repository, head)
+        return len(found.gone) <= _STALE_FILES  # Missing files may be back for the next conversation.
 
     def note_commit(self, head: str) -> None:
         """Let later conversations use the index as it is. It blocks: use a thread."""
@@ -87,8 +92,6 @@ class BaseIndex:
             return None
 
     def _begin_change(self, object_format: str) -> None:
-        if not self.exists():  # A kill during a purge may have left a part of it.
-            (self.folder / "index").unlink(missing_ok=True)
         self._store.create(object_format)
         self._store.remove_leftovers()
         self._commit_file.unlink(missing_ok=True)
@@ -124,5 +127,7 @@ class BaseIndex:
         await asyncio.to_thread(
             lambda: write_atomically(self.folder / "modes", encode(found.updated_modes(self.modes())))
         )
-        await self._git(repository, "update-index", "-q", "--refresh", "--split-index")
+        await self._git(repository, "update-index", "-q", "--refresh")
+        # This deletes the old shared part, so it is kept out of the slow command, which may outlive the daemon.
+        await self._git(repository, "update-index", "--split-index")
         return found

@@ -286,6 +286,9 @@ async def test_a_later_conversation_sees_all_that_changed_since_the_first(turn, 
     assert first != await wipe_and_rewind_after(
         "mkdir many; for n in $(seq 501); do echo > many/$n; done; git add -A; git commit -qm many"
     )
+    [shared_part] = home.path.glob("checkpoints/history-*/sharedindex.*")
+    shared_part.unlink()
+    await wipe_and_rewind_after("rm -r many")
 
 
 async def test_a_turn_that_is_cancelled_steered_or_killed_can_be_undone(chat, connect, model, home):
