@@ -2,6 +2,7 @@
 
 import asyncio
 import concurrent.futures
+import contextlib
 import os
 import sys
 from collections import defaultdict
@@ -83,15 +84,20 @@ class _Workspace:
         self._listing: Future[NameIndex] | None = None
 
     def search(self, query: NameQuery, threads: ThreadPoolExecutor) -> FileMatches:
-        is_outdated = self._listing is None or self._listing.done()
-        if is_outdated and (query.refresh or not (self._listed or self._listing)):
+        if query.refresh:
+            with contextlib.suppress(ToolError, OSError):  # The new listing may not have that error.
+                self._use_finished_listing()
+        if self._listing is None and (query.refresh or not self._listed):
             self._listing = threads.submit(_list, query)
             if len(self._index) <= _SMALL_PATHS:
                 concurrent.futures.wait([self._listing], _LISTING_WAIT_SECONDS)
+        self._use_finished_listing()
+        return FileMatches(self._index.best(query.query, query.limit), listing=self._listing is not None)
+
+    def _use_finished_listing(self) -> None:
         if self._listing and self._listing.done():
             finished, self._listing = self._listing, None
             self._index, self._listed = finished.result(), True
-        return FileMatches(self._index.best(query.query, query.limit), listing=self._listing is not None)
 
 
 def main() -> None:

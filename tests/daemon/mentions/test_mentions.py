@@ -1,11 +1,14 @@
 import asyncio
+import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from arbiter_protocol.errors import ArbiterError
 from arbiter_protocol.methods.conversations import Update
 from arbiter_protocol.methods.mentions import ReadMentions, SearchFiles
-from arbiterd.mentions.search_child import NameIndex
+from arbiterd.mentions.search import NameQuery
+from arbiterd.mentions.search_child import NameIndex, _Workspace
 from arbiterd.tools.secrets.masking import MASK
 
 PNG = b"\x89PNG\r\n\x1a\n\0\0"
@@ -65,6 +68,23 @@ async def test_the_search_follows_the_workspace(chat, home):
     await chat.call(Update, cwd="")
     with pytest.raises(ArbiterError, match="no workspace"):
         await search("main")
+
+
+def test_a_list_that_was_made_ahead_answers_while_the_next_is_made(tmp_path):
+    write(tmp_path, {"main.c": ""})
+    workspace, root = _Workspace(), str(tmp_path.resolve())
+    with ThreadPoolExecutor(1) as thread:
+
+        def search(query, refresh):
+            """No listing can finish during the search, and each has finished after it."""
+            thread.submit((answered := threading.Event()).wait)
+            found = workspace.search(NameQuery(root, (), query, 10, refresh), thread)
+            answered.set()
+            thread.submit(lambda: None).result()
+            return found.paths, found.listing
+
+        assert search("", refresh=False) == ([], True)
+        assert search("main", refresh=True) == (["main.c"], True)
 
 
 async def test_each_kind_of_file_is_attached_or_says_why_not(chat, home):
