@@ -56,6 +56,7 @@ async def test_a_set_up_is_cancelled_from_either_client_and_leaves_nothing(chat,
     async with Tui.open(chat.id) as tui:
         await tui.enter("/task Add one")
         await eventually(lambda: running(seconds))
+        await tui.sees("… · Esc stops")
         await tui.press("Esc")
         await tui.sees("The task was cancelled before it started")
         await eventually(is_gone)

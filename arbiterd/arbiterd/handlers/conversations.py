@@ -1,6 +1,7 @@
 """Conversations and their history."""
 
 import asyncio
+import contextlib
 import os
 
 from msgspec import UNSET
@@ -9,6 +10,7 @@ from msgspec.structs import replace
 from arbiter_protocol import limits
 from arbiter_protocol.errors import ArbiterError, Code, invalid
 from arbiter_protocol.methods import conversations as m
+from arbiter_protocol.methods.tasks import Cleaned
 from arbiter_protocol.types import Conversation, Entry
 from arbiterd.callers import Caller
 from arbiterd.daemon import Daemon
@@ -161,23 +163,27 @@ async def fork(daemon: Daemon, caller: Caller, params: m.Fork) -> Conversation:
 async def delete(daemon: Daemon, caller: Caller, params: m.Delete) -> None:
     loaded = await daemon.conversation(caller, params.conversation_id)
     await loaded.commit(lambda transaction: transaction.trash(True))
-    daemon.tasks.cancel_landing(loaded.id)
+    if loaded.conversation.task:
+        daemon.tasks.cancel_landing(loaded.id)
     await loaded.cancel()
     await loaded.shell.stop()
     await daemon.toolbox.host.jobs.stop_all(loaded.id, "was stopped when the conversation went to the trash")
-    await daemon.tasks.announce_overlaps(loaded.conversation)
+    if loaded.conversation.task:
+        await daemon.tasks.announce_overlaps(loaded.conversation)
     await daemon.store.drained()
 
 
 async def restore(daemon: Daemon, caller: Caller, params: m.Restore) -> None:
     loaded = await daemon.conversation(caller, params.conversation_id)
     await loaded.commit(lambda transaction: transaction.trash(False))
-    await daemon.tasks.announce_overlaps(loaded.conversation)
+    if loaded.conversation.task:
+        await daemon.tasks.announce_overlaps(loaded.conversation)
 
 
 async def purge(daemon: Daemon, caller: Caller, params: m.Purge) -> m.Remains:
     loaded = await daemon.conversation(caller, params.conversation_id)
-    async with daemon.tasks.purging(loaded) as cleaned:
+    saving = daemon.tasks.purging(loaded) if loaded.conversation.task else contextlib.nullcontext(Cleaned())
+    async with saving as cleaned:
         copies = await daemon.cache.purge(caller.tenant_id, params.conversation_id)
     erased, left = await daemon.toolbox.host.scratch.erase(params.conversation_id)
     left += await daemon.checkpoints.erase(params.conversation_id)

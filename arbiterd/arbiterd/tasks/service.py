@@ -149,9 +149,8 @@ class TaskService:
             return await opened.trees(await opened.snapshot())
 
     async def announce_overlaps(self, conversation: Conversation) -> None:
-        """Call this when a conversation enters or leaves the trash, where a task overlaps with none."""
-        if conversation.task:
-            await self._records.announce(conversation.project)
+        """Call this when a task enters or leaves the trash, where it overlaps with none."""
+        await self._records.announce(conversation.project)
 
     # Landing
 
@@ -198,10 +197,7 @@ class TaskService:
 
     @contextlib.asynccontextmanager
     async def purging(self, loaded: LoadedConversation) -> AsyncIterator[Cleaned]:
-        """Wrap the purge of any conversation. A task's work is saved first, and if it cannot be, this raises."""
-        if not loaded.conversation.task:
-            yield Cleaned()
-            return
+        """Wrap the purge of a task. Its work is saved first, and if it cannot be, this raises."""
         self.cancel_landing(loaded.id)
         await loaded.hold_and_cancel()
         await self._host.jobs.stop_all(loaded.id, "was stopped so that the task's work could be saved")
