@@ -241,7 +241,8 @@ class Compactor:
         """Use an excerpt as the summary. This lets the conversation go on when no model can write one."""
         earlier = _old_summary(agent)
         most_chars = min(most_chars, len(earlier) + plan.gain // 2)
-        text = shorten(f"{earlier}\n\n{transcript(plan.covered)}".strip(), most_chars)
+        covered = shorten(await asyncio.to_thread(transcript, plan.covered), 2 * most_chars)
+        text = shorten(f"{earlier}\n\n{covered}".strip(), most_chars)
         await self._store_summary(agent, plan, record(agent.id, "summary", text))
         warning = f"Earlier messages no longer fit, so the model sees only their start and end. {why.message}"
         await agent.conversation.append(record(agent.id, "notice", warning, status="failed"))

@@ -1,5 +1,6 @@
 """Has a model summarise part of a conversation, in as many pieces as its window needs."""
 
+import asyncio
 from collections.abc import Callable, Sequence
 
 import msgspec
@@ -7,6 +8,7 @@ import msgspec
 from arbiter_protocol.types import Usage
 from arbiterd.agents.budget import Budget
 from arbiterd.providers.base import Fault, Image, Item, Model, ModelError, Prompt, Reply, Request, Sink
+from arbiterd.system import long_text
 
 _INSTRUCTIONS = (
     "You write the summary that replaces the earlier part of a conversation between a user and an assistant. "
@@ -27,23 +29,23 @@ def shorten(text: str, most: int) -> str:
 
 
 def transcript(items: Sequence[Item]) -> str:
-    lines = []
+    """Call this in a thread, since a message may be megabytes."""
+    parts: list[str] = []
     for item in items:
         if isinstance(item, Prompt):
-            lines.append(f"User: {_with_marks(item.text, item.images)}")
+            parts += ["\n\n", "User: ", item.preface, item.message, *_marks(item.images)]
             continue
         if item.text:
-            lines.append(f"Assistant: {item.text}")
+            parts += ["\n\n", "Assistant: ", item.text]
         for each in item.results:
             call = f"{each.call.name} {shorten(each.call.arguments, _RESULT_CHARS)}"
-            lines.append(
-                f"Assistant ran {call}\nResult: {_with_marks(shorten(each.text, _RESULT_CHARS), each.images)}"
-            )
-    return "\n\n".join(lines)
+            result = shorten(each.text, _RESULT_CHARS)
+            parts += ["\n\n", f"Assistant ran {call}\nResult: {result}", *_marks(each.images)]
+    return long_text.join(parts[1:])
 
 
-def _with_marks(text: str, images: Sequence[Image]) -> str:
-    return " ".join([text, *("[image]" for _ in images)])
+def _marks(images: Sequence[Image]) -> list[str]:
+    return [" [image]" for _ in images]
 
 
 def _prompts(summary: str, piece: str, words: int) -> list[str]:
@@ -96,7 +98,7 @@ class Summariser:
         self._bytes_per_token = bytes_per_token
 
     async def summarise(self, summary: str, items: Sequence[Item], progress: Callable[[float], None]) -> str:
-        text, done = transcript(items).encode(), 0
+        text, done = await asyncio.to_thread(lambda: long_text.encode(transcript(items))), 0
         replaced = len(text) + len(summary.encode())
         while done < len(text):
             progress(done / len(text))

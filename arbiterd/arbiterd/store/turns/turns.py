@@ -74,17 +74,21 @@ def add(
     text: str | None,
 ) -> int:
     """Add a turn. It is queued with its `text`, or runs at once if that is None."""
-    return rows.insert(
-        db,
-        "turns",
-        conversation_id=conversation_id,
-        key=key,
-        agent=agent,
-        mode=mode,
-        state="running" if text is None else "queued",
-        options=msgspec.json.encode(options).decode(),
-        text=text or "",
+    state = "running" if text is None else "queued"
+    cursor = db.execute(
+        """INSERT INTO turns (conversation_id, key, agent, mode, state, options, text)
+           VALUES (?, ?, ?, ?, ?, ?, CAST(? AS TEXT))""",
+        (
+            conversation_id,
+            key,
+            agent,
+            mode,
+            state,
+            msgspec.json.encode(options).decode(),
+            long_text.encode(text or ""),
+        ),
     )
+    return cursor.lastrowid or 0
 
 
 def edit(db: Db, turn_id: int, text: str | None, mode: Mode | None) -> None:
