@@ -4,7 +4,6 @@ import asyncio
 import contextlib
 import faulthandler
 import gc
-import importlib
 import logging
 import os
 import signal
@@ -64,22 +63,12 @@ def _run(notifier: systemd.Notifier, inherited: socket.socket | None) -> None:
     for number in _DEFERRED:
         signal.signal(number, lambda number, frame: early.append(number))
     sys.setswitchinterval(0.001)  # The database threads and the event loop wait this long for each other.
-    _import_frozenlist_without_extension()
     with home_lock.locked():
         logs.configure(options().log)
         config = Config(Path(paths.home()))
         with home_lock.listening(inherited) as listener:
             uvloop.run(_serve(config, listener, notifier, early, activated=bool(inherited)))
     log.info("Stopped, with everything saved")
-
-
-def _import_frozenlist_without_extension() -> None:
-    """aiohttp keeps a few short lists in this package, whose C++ extension would load 1.2 MiB of libraries."""
-    if "FROZENLIST_NO_EXTENSIONS" not in os.environ:
-        os.environ["FROZENLIST_NO_EXTENSIONS"] = "1"
-        with contextlib.suppress(ImportError):
-            importlib.import_module("frozenlist")
-        del os.environ["FROZENLIST_NO_EXTENSIONS"]  # The user's commands must not inherit it.
 
 
 async def _serve(
