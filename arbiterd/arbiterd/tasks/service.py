@@ -239,7 +239,7 @@ class TaskService:
                 await self._records.show_project(task)
 
     async def _tidy(self, conversation_id: int, was_interrupted: bool) -> None:
-        """Erase the folders that a crash left half made or half erased, and measure a turn that it cut short."""
+        """Erase the folders that a crash left half made or half erased, and save the work of an interrupted turn."""
         async with self._locks.of(conversation_id):
             if (task := await self._store.read(tasks.find, conversation_id)) is None:
                 return

@@ -24,7 +24,7 @@ _SECRET_NAME = (
     r"(?i)(?!GIT_CONFIG_KEY_\d+$|SSH_AUTH_SOCK$)"
     r".*((KEY|TOKEN|SECRET|PASSWORD|PASSWD|PASSPHRASE|CREDENTIAL|COOKIE)S?|(^|_)(AUTH|PASS|PAT|DSN)|_PWD)\d*(_|$)"
 )
-# A variable is left out on less evidence than a value is masked on, since leaving it out costs little.
+# This is looser than the patterns for masking, since wrongly leaving out a variable costs little.
 _SECRET_VALUE = rf"^({'|'.join(map(re.escape, TOKEN_SHAPES))})[\w-]{{12}}|PRIVATE KEY-|://[^/@\s:]*:[^/@\s]+@"
 _TOKEN = "atr_" + TOKEN_SHAPES["atr_"]
 _OFTEN_LINKED = ("config.toml", "mcp.json", "mcp-tokens", "agents", "credentials.json", "openrouter_api_key")

@@ -155,7 +155,7 @@ def _approval(
         always,
         covers,
         shows_secrets=any(each.secret for each in read),
-        # A job opens ports, so it is never just a look.
+        # A job can open ports, so it never counts as read-only.
         read_only=runner.read_only and not (networked or background),
         undoable=not extras,
     )
