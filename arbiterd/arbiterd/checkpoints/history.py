@@ -108,6 +108,7 @@ async def compare(store: SnapshotStore, top: str, earlier: Sequence[Refs]) -> Hi
     prefix = f"refs/lost/{_short_hash(top, lost)}"
     names = {_recovered_name(name, target): target for name, target in lost}
     updates = (f"update {prefix}/{name} {target}" for name, target in names.items())
+    await asyncio.to_thread(store.remove_leftovers)
     await store.git("update-ref", "--stdin", stdin=join_lines(updates))
     command = shlex.join(
         ["git", "-C", top, "fetch", "--update-shallow", str(store.folder), f"{prefix}/*:refs/*"]

@@ -176,8 +176,9 @@ class SnapshotStore:
 
     def remove_leftovers(self) -> None:
         """Remove the locks and partial files of a git that was killed. It blocks: use a thread."""
-        for each in (*self.folder.glob("*.lock"), *self.folder.glob("objects/pack/tmp_*")):
-            each.unlink(missing_ok=True)
+        for pattern in ("*.lock", "refs/lost/**/*.lock", "objects/pack/tmp_*"):
+            for each in list(self.folder.glob(pattern)):
+                each.unlink(missing_ok=True)
 
 
 def _parse_differences(output: bytes) -> dict[tuple[str, str], dict[str, EntryPair]]:

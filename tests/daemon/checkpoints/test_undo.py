@@ -201,6 +201,9 @@ async def test_commits_outlive_whatever_happens_to_the_repository(turn, chat, ho
         "expire --expire=now --all",
         meanwhile="git gc -q --prune=now",
     )
+    await chat.call(RestoreFiles, second, checkpoints=True, dry_run=True)
+    [ref] = home.path.glob("checkpoints/*/refs/lost/*/tags/recovered/v1-*")
+    ref.rename(f"{ref}.lock")  # A git that is killed leaves this.
     [lost] = (await chat.call(RestoreFiles, second, checkpoints=True)).lost
     assert sorted(each.rpartition("-")[0] for each in lost.names) == [
         f"recovered/{each}" for each in ("main", "side", "stash-0", "v1")
