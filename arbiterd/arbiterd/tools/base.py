@@ -83,13 +83,15 @@ class ToolContext:
 
         A task has its project's, since git never opens a task's repository outside the sandbox.
         """
-        key = tracked.TrackedSecrets
-        if refresh or key not in self.turn_cache:
-            task = await asyncio.to_thread(lambda: self.host.task_folder(os.path.realpath(self.workspace)))
-            self.turn_cache[key] = await tracked.find(
-                self.project if task else self.workspace, refresh=refresh
+        cache = self.turn_cache
+        if "task folder" not in cache:
+            cache["task folder"] = await asyncio.to_thread(
+                lambda: self.host.task_folder(os.path.realpath(self.workspace))
             )
-        secrets: tracked.TrackedSecrets = self.turn_cache[key]
+        if refresh or "tracked secrets" not in cache:
+            folder = self.project if cache["task folder"] else self.workspace
+            cache["tracked secrets"] = await tracked.find(folder, refresh=refresh)
+        secrets: tracked.TrackedSecrets = cache["tracked secrets"]
         return secrets
 
 

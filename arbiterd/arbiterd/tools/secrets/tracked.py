@@ -19,6 +19,8 @@ from arbiterd.tools.secrets.known_values import NO_VALUES, KnownValues, Value, v
 _MOST_COMMITS = 2000
 _MOST_BYTES = 4 * MIB  # This is for one file, and also for all the versions of all the secrets.
 _LOG = ("log", "--raw", "-z", "--no-abbrev", "--no-renames", "--diff-merges=first-parent", "--format=")
+# Whatever brings a file into a repository writes to one of these.
+_CHANGE_FILES = ("index", "FETCH_HEAD", "logs/HEAD")
 _STAGED_FILE = r"100\d{3} (\w+) \d\t([^\0]+)\0"
 _CHANGED_FILE = r":\d{6} \d{6} (\w+ \w+) \w\0([^\0]+)\0"
 
@@ -41,8 +43,13 @@ class TrackedSecrets:
 
 async def find(folder: str, *, refresh: bool = True) -> TrackedSecrets:
     """Return the secrets of the repository around a folder. Without `refresh`, an earlier answer will do."""
-    found = await asyncio.to_thread(lambda: repository.find(folder) if commands.program() else None)
-    return await _reader(found).read(refresh) if found else TrackedSecrets()
+
+    def look() -> tuple[Repository | None, list[Stamp]]:
+        found = repository.find(folder) if commands.program() else None
+        return found, [stamp(f"{found.git_dir}/{name}") for name in _CHANGE_FILES] if found else []
+
+    found, version = await asyncio.to_thread(look)
+    return await _reader(found).read(version, refresh) if found else TrackedSecrets()
 
 
 @lru_cache(maxsize=16)
@@ -67,21 +74,16 @@ class _Reader:
         self._bytes = 0
         self._skipped_large_file = False
 
-    async def read(self, refresh: bool) -> TrackedSecrets:
+    async def read(self, version: list[Stamp], refresh: bool) -> TrackedSecrets:
         if self._secrets and not refresh:
             return self._secrets
         async with self._lock:
-            version = await asyncio.to_thread(self._current_version)
             if self._secrets is None or version != self._version:
                 try:
                     self._secrets, self._version = await self._read_what_is_new(), version
                 except commands.GitError as error:
                     self._secrets = replace(self._secrets or TrackedSecrets(), problem=error.message)
             return self._secrets
-
-    def _current_version(self) -> list[Stamp]:
-        """Whatever brings a file into a repository writes to one of these."""
-        return [stamp(f"{self._repository.git_dir}/{name}") for name in ("index", "FETCH_HEAD", "logs/HEAD")]
 
     async def _read_what_is_new(self) -> TrackedSecrets:
         staged = await asyncio.to_thread(self._staged_suspects, await self._git("ls-files", "--stage", "-z"))
