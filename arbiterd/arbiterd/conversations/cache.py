@@ -112,7 +112,7 @@ class ConversationCache:
     async def recover(self, restarted: bool) -> None:
         """Resume the last daemon's open turns after a restart, and otherwise end them."""
         unfinished = await self._store.read(turns.unfinished_conversations)
-        with_commands = await self._store.read(user_shell.conversations_with_one)
+        with_commands = await self._store.read(user_shell.conversations_with_a_command)
         for tenant_id, conversation_id in with_commands:
             (await self.get(tenant_id, conversation_id)).commit_in_background(_interrupt_shell)
         change = ConversationTransaction.resume_after_restart if restarted else _abandon

@@ -35,7 +35,7 @@ def end(db: Db, conversation_id: int, status: Status, output: str | None, remark
     return []
 
 
-def conversations_with_one(db: Db) -> list[tuple[int, int]]:
+def conversations_with_a_command(db: Db) -> list[tuple[int, int]]:
     """Return the tenant and id of each conversation in which a command was running."""
     query = """SELECT tenant_id, conversation_id FROM running_shells JOIN threads USING (conversation_id)
                WHERE shelf < 2"""

@@ -172,7 +172,7 @@ class Lander:
 
 async def show_target(agent: AgentRepository, branch: str, commit: str) -> None:
     """Let the agent merge a commit of its target. The project's ref comes first, so that `git gc` keeps the commit."""
-    if snapshots.has_checkout(agent.task):
+    if await asyncio.to_thread(snapshots.has_checkout, agent.task):
         await branches.write_refs(agent.project, agent.task, target=commit)
         await agent.show_target(branch, commit)
 

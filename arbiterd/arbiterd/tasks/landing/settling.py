@@ -49,7 +49,8 @@ async def settle(agent: AgentRepository, landing: Landing) -> tuple[bool, list[s
         await asyncio.to_thread(user.clean_up)
     if has_landed:
         await branches.write_refs(project, agent.task, head=landing.work)
-    if has_landed and snapshots.has_checkout(agent.task) and landing.work != landing.head:
+    has_new_commit = has_landed and landing.work != landing.head
+    if has_new_commit and await asyncio.to_thread(snapshots.has_checkout, agent.task):
         with contextlib.suppress(ArbiterError):  # The files then still look uncommitted, which loses nothing.
             await agent.advance(landing.head, landing.work)
     return has_landed, skipped
