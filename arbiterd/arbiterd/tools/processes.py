@@ -126,7 +126,7 @@ class _Throttle:
             self._timer = asyncio.get_running_loop().call_later(_PACE_SECONDS, self._flush)
 
 
-class Process(Protocol):
+class StartedProgram(Protocol):
     """What `finish` needs of a started program. `RunningProcess` explains the methods."""
 
     async def read(self) -> bytes: ...
@@ -209,7 +209,7 @@ async def start(
 
 
 async def finish(
-    running: Process,
+    running: StartedProgram,
     seconds: float,
     show: Callable[[str], None],
     before_kill: Callable[[], Awaitable[None]] | None = None,

@@ -23,7 +23,7 @@ from arbiterd.tools.files.resolving import ResolvedPath, resolve_path, workspace
 from arbiterd.tools.host import Host
 from arbiterd.tools.jobs.network import PrivateNetwork
 from arbiterd.tools.sandbox import package_caches, variables
-from arbiterd.tools.sandbox.layout import Layout
+from arbiterd.tools.sandbox.layout import SandboxLayout
 from arbiterd.tools.sandbox.sandbox import Sandbox
 from arbiterd.tools.scratch import ScratchFolder
 from arbiterd.tools.secrets.known_values import NO_VALUES, KnownValues
@@ -52,7 +52,7 @@ class RunningCommand:
 
     running: processes.RunningProcess
     cwd: str
-    layout: Layout | None
+    layout: SandboxLayout | None
     reaper: processes.OrphanReaper | None
     private_network: PrivateNetwork | None
 
@@ -166,7 +166,7 @@ class CommandRunner:
 
     def _prepare(
         self, cwd: str, descriptors: list[int], network: PrivateNetwork | None
-    ) -> tuple[dict[str, str], Layout | None, list[str]]:
+    ) -> tuple[dict[str, str], SandboxLayout | None, list[str]]:
         """Return the command's environment, its sandbox's layout, and the words that go before the program."""
         layout, environment = self.layout_now(cwd), self._environment(cwd)
         if not (self.bubblewrap and layout):
@@ -176,7 +176,7 @@ class CommandRunner:
             prefix = [*network.enter, *prefix, "--share-net"]
         return environment | variables.IN_SANDBOX, layout, [*prefix, "--", *_OWN_SESSION]
 
-    def layout_now(self, cwd: str) -> Layout | None:
+    def layout_now(self, cwd: str) -> SandboxLayout | None:
         """Check that a command may still run, and return its sandbox's layout, if it has one. It blocks."""
         if self.resolve_again and self.resolve_again() != self:
             raise ToolError("A path now leads somewhere other than what was approved, so nothing was run.")

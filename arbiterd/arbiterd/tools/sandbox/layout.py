@@ -12,7 +12,7 @@ from arbiterd.tools.sandbox.mounts import Mounts
 
 
 @dataclass(frozen=True)
-class Layout:
+class SandboxLayout:
     """All that a sandbox shows and hides. Two sandboxes with equal layouts give a command the same access.
 
     The folders in `sealed` become read-only once all is mounted. `files` has the contents to show in place of real

@@ -45,7 +45,7 @@ class ReusedSandbox:
                 await self.aclose()
                 self._shell = await self._open(runner)
             reply = self._tasks.spawn("run a command", self._shell.run(program))
-            command = _Command(self._shell.started.running, reply)
+            command = _CommandInShell(self._shell.started.running, reply)
             result = await processes.finish(command, seconds, show)
             keep = command.ended_cleanly and command.all_read
             return self._shell.started.result_of(result), command.left_running
@@ -105,8 +105,8 @@ class _Shell:
         return b""
 
 
-class _Command:
-    """One program that the shell runs, as a `processes.Process`."""
+class _CommandInShell:
+    """One program that the shell runs, as a `processes.StartedProgram`."""
 
     def __init__(self, sandbox: processes.RunningProcess, reply: asyncio.Task[bytes]) -> None:
         self._sandbox = sandbox

@@ -20,7 +20,7 @@ from arbiterd.tools.files import disk
 from arbiterd.tools.host import own_code
 from arbiterd.tools.sandbox import package_caches, stand_ins, toolchains, variables
 from arbiterd.tools.sandbox.checkout import exclude_file_with, guarded_paths, staged_files
-from arbiterd.tools.sandbox.layout import Layout
+from arbiterd.tools.sandbox.layout import SandboxLayout
 from arbiterd.tools.sandbox.mounts import Mounts, make_mount_points, outermost, without_writes
 from arbiterd.tools.sandbox.secret_search import find_secrets
 from arbiterd.tools.scratch import ScratchFolder
@@ -58,7 +58,7 @@ class Sandbox:
     package_caches: Path | None = None
     turn_cache: dict[object, Any] = field(default_factory=dict)
 
-    def layout(self) -> Layout:
+    def layout(self) -> SandboxLayout:
         home = os.path.realpath(self._given_home)
         checkout = find_even_if_broken(self.workspace, home)
         history = [checkout.common_dir] if checkout and os.path.isdir(checkout.common_dir) else []
@@ -96,7 +96,7 @@ class Sandbox:
             sealed += self._add_scratch(self.scratch, mounts, visible, home)
         elif not under("/tmp", visible):
             mounts["/tmp"] = ["--tmpfs"]
-        layout = Layout(self.workspace, mounts, sealed, writable, covered=covered)
+        layout = SandboxLayout(self.workspace, mounts, sealed, writable, covered=covered)
         if checkout and (inside := [each for each in covered if within(each, checkout.top)]):
             layout = self._keep_git_working(checkout, inside, layout)
         return replace(layout, options=list(self._options(writable, bool(layout.stood_in))))
@@ -166,7 +166,9 @@ class Sandbox:
             mounts[self.workspace] = ["--bind", self.workspace]
         return [top for inside, real in parts.items() for top in make_mount_points(inside, real, mounts)]
 
-    def _keep_git_working(self, checkout: Repository, covered: list[str], layout: Layout) -> Layout:
+    def _keep_git_working(
+        self, checkout: Repository, covered: list[str], layout: SandboxLayout
+    ) -> SandboxLayout:
         """Git takes a covered file for a damaged or deleted one, so it must see none.
 
         A tracked file that is as in the index is shown, since a command could read it there anyway. Any other
@@ -175,7 +177,7 @@ class Sandbox:
 
         def run(command: Sequence[str], stdin: bytes) -> bytes:
             # The repository may be an agent's work, so git is asked with the secrets covered, and cannot write.
-            steps = Layout(self.workspace, without_writes(layout.mounts), layout.sealed).arguments([])
+            steps = SandboxLayout(self.workspace, without_writes(layout.mounts), layout.sealed).arguments([])
             environment = {name: self.environment[name] for name in ("PATH", "HOME")}
             bubblewrap = str(find_bubblewrap()[0])
             return run_to_end([bubblewrap, *steps, "--", *command], environment, stdin, _GIT_SECONDS).stdout
