@@ -139,6 +139,7 @@ class Restorer:
         rows = await self._db.read(checkpoints.stores_of, owner_id)
 
         def apply_each(changes: list[Change], contents: Mapping[str, bytes]) -> None:
+            # Deletions have no contents. They go one at a time, since each may remove a folder that it empties.
             with ThreadPoolExecutor(_WRITES_AT_ONCE if contents else 1) as threads:
                 reasons = threads.map(lambda each: _apply_one(each, contents, workspace), changes)
                 for each, reason in zip(changes, reasons, strict=True):

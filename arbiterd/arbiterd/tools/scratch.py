@@ -5,8 +5,7 @@ import contextlib
 import logging
 import os
 import stat
-from collections import Counter
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Collection
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -72,12 +71,12 @@ class ScratchFolder:
         name = os.path.basename(working_folder)
         return os.path.join(self.tmp, name) if self.holds(name) else None
 
-    def clear_mount_points(self) -> None:
-        """Remove the mount points. No command may be running, since this would unmount what it uses."""
+    def clear_mount_points(self, needed: Collection[str]) -> None:
+        """Remove the mount points that are not `needed`. Removing one also unmounts it in any open sandbox."""
         for name in _PARTS:
             with contextlib.suppress(OSError):
                 for entry in list(os.scandir(self.path / name)):
-                    if _is_mount_point(entry.path):
+                    if entry.path not in needed and _is_mount_point(entry.path):
                         (os.rmdir if entry.is_dir() else os.unlink)(entry.path)
 
 
@@ -87,13 +86,21 @@ def _is_mount_point(path: str) -> bool:
     return False
 
 
+@dataclass(eq=False)
+class ScratchUse:
+    """One sandbox's use of a scratch folder. Until its `mount_points` are known, it may need any of them."""
+
+    folder: ScratchFolder
+    mount_points: Collection[str] | None = None
+
+
 class ScratchFolders:
     """The scratch folders of one home. Their names are random, since a restored backup gives out ids again."""
 
     def __init__(self, home: Path, store: Store) -> None:
         self._home = home
         self._store = store
-        self._commands: Counter[ScratchFolder] = Counter()
+        self._uses: set[ScratchUse] = set()
         self._clearing = asyncio.Lock()
 
     @property
@@ -114,24 +121,26 @@ class ScratchFolders:
         )
 
     @contextlib.asynccontextmanager
-    async def in_use(self, folder: ScratchFolder) -> AsyncIterator[None]:
-        """Keep the folder ready while a command runs."""
-
-        def prepare(unused: bool) -> None:
-            folder.create()
-            if unused:
-                folder.clear_mount_points()
-
+    async def in_use(self, folder: ScratchFolder) -> AsyncIterator[ScratchUse]:
+        """Keep the folder ready while a sandbox is open."""
         async with self._clearing:
-            await asyncio.to_thread(prepare, folder not in self._commands)
-            self._commands[folder] += 1
+            await asyncio.to_thread(folder.create)
+            await self._clear_unused_mount_points(folder)
+            self._uses.add(use := ScratchUse(folder))
         try:
-            yield
+            yield use
         finally:
-            self._commands -= Counter([folder])
+            self._uses.remove(use)
             async with self._clearing:
-                if folder not in self._commands:
-                    await asyncio.to_thread(folder.clear_mount_points)
+                await self._clear_unused_mount_points(folder)
+
+    async def _clear_unused_mount_points(self, folder: ScratchFolder) -> None:
+        needed: set[str] = set()
+        for use in (each for each in self._uses if each.folder == folder):
+            if use.mount_points is None:
+                return
+            needed.update(use.mount_points)
+        await asyncio.to_thread(folder.clear_mount_points, needed)
 
     async def copy(self, source_id: int, fork_id: int) -> None:
         """Give a fork a copy of the files in /tmp, which its history speaks of."""

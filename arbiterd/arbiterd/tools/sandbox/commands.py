@@ -24,6 +24,7 @@ from arbiterd.tools.host import Host
 from arbiterd.tools.jobs.network import PrivateNetwork
 from arbiterd.tools.sandbox import package_caches, variables
 from arbiterd.tools.sandbox.layout import SandboxLayout
+from arbiterd.tools.sandbox.mounts import mount_points
 from arbiterd.tools.sandbox.sandbox import Sandbox
 from arbiterd.tools.scratch import ScratchFolder
 from arbiterd.tools.secrets.known_values import NO_VALUES, KnownValues
@@ -129,10 +130,10 @@ class CommandRunner:
         stdout: IO[bytes] | None = None,
     ) -> AsyncIterator[RunningCommand]:
         """Start a program, and kill all that it started on the way out."""
-        scratch, cwd = self.scratch, self.workspace
+        scratch, cwd, scratch_use = self.scratch, self.workspace, None
         async with contextlib.AsyncExitStack() as stack:
             if scratch and (self.bubblewrap or not cwd):
-                await stack.enter_async_context(self.host.scratch.in_use(scratch))
+                scratch_use = await stack.enter_async_context(self.host.scratch.in_use(scratch))
             if scratch and not cwd:
                 cwd = await asyncio.to_thread(scratch.new_working_folder)
                 stack.push_async_callback(asyncio.to_thread, scratch.put_away, cwd)
@@ -140,6 +141,8 @@ class CommandRunner:
             descriptors: list[int] = []
             stack.callback(lambda: list(map(os.close, descriptors)))
             environment, layout, prefix = await asyncio.to_thread(self._prepare, cwd, descriptors, network)
+            if scratch_use and layout:
+                scratch_use.mount_points = mount_points(layout.mounts)
             if background:
                 environment = variables.IN_BACKGROUND | environment
             reaper = None if layout else await stack.enter_async_context(processes.OrphanReaper())

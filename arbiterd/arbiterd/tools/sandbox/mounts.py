@@ -41,6 +41,12 @@ def make_mount_points(inside: str, real: str, mounts: Mounts) -> Iterator[str]:
             raise ToolError(f"The real {top} cannot be shown while {point} is in its way. Move that first.")
 
 
+def mount_points(mounts: Mounts) -> set[str]:
+    """Return the real paths of the mount points that lie directly in a writable folder, such as the sandbox's /tmp."""
+    folders = {path: how[1] for path, how in mounts.items() if how[0] == "--bind"}
+    return {f"{folders[parent]}/{name}" for parent, name in map(os.path.split, mounts) if parent in folders}
+
+
 def without_writes(mounts: Mounts) -> Mounts:
     return {path: ["--ro-bind", *how[1:]] if how[0] == "--bind" else how for path, how in mounts.items()}
 

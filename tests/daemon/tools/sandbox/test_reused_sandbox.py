@@ -2,6 +2,7 @@
 
 import random
 import shlex
+import tempfile
 
 import pytest
 
@@ -91,6 +92,17 @@ async def test_what_was_approved_for_one_command_does_not_pass_to_the_next(turn,
         shell("cat .env"), shell("cat .env", read=[".env"]), shell("cat .env")
     )
     assert allowed == "hush" and "hush" not in before + after
+
+
+async def test_a_file_that_was_shown_from_the_real_tmp_leaves_nothing_in_the_open_sandbox(turn):
+    with tempfile.NamedTemporaryFile(dir="/tmp") as real:
+        first, _, written, same = await turn(
+            shell(WHICH_SANDBOX),
+            shell(f"cat {real.name}", read=[real.name]),
+            shell(f"test ! -e {real.name} && echo mine >{real.name} && cat {real.name}"),
+            shell(WHICH_SANDBOX),
+        )
+        assert written.startswith("mine\n") and real.read() == b"" and same == first
 
 
 async def test_files_stay_guarded_when_they_are_made_or_replaced_between_commands(turn, home):
