@@ -19,7 +19,6 @@ from arbiter_protocol.methods.skills import SkillInfo
 _TAB_SECONDS = 5  # Tab waits this long for the list of skills or files.
 _POLL_SECONDS = 0.05  # While the daemon lists the files, it is asked again this often.
 _LIST_AHEAD_SECONDS = 60  # While the user types, the daemon is asked this often to have the files listed.
-# This much of the input history is searched to learn whether the user mentions files.
 # This much of the input history shows whether the user mentions files.
 _RECENT_LINES, _LINE_CHARS = 100, 2000
 _OUTSIDE = ("/", "~/", "../")  # Paths that start so are completed by Tab alone, as in a shell.
