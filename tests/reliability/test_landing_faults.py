@@ -65,7 +65,7 @@ async def recover_and_finish(project, number, task_id):
 @pytest.mark.parametrize(
     ("stage", "landed"),
     [
-        pytest.param("start .*checkout-index", False, marks=pytest.mark.torture),
+        ("running .*checkout-index", False),
         ("os.rename .*files/d1/x", True),
     ],
 )

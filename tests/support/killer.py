@@ -4,17 +4,17 @@ A step is the start of a program, a program that is left running, or a change to
 ARMED exists, and the daemon dies just before the COUNTth that matches PATTERN.
 """
 
-import asyncio
 import itertools
 import os
 import re
 import signal
+import subprocess
 import sys
 
 from arbiterd.main import main
 
 armed, pattern, count = sys.argv[1:4]
-seen, start_program = itertools.count(1), asyncio.create_subprocess_exec
+seen, start_program = itertools.count(1), subprocess.Popen.__init__
 
 
 def step(text):
@@ -27,17 +27,16 @@ def on_audit(event, arguments):
         step(f"{event} {arguments[0]}")
 
 
-async def start(*words, **options):
+def start(process, words, **options):
     line = " ".join(map(str, words))
     if "config --list" in line:
-        return await start_program(*words, **options)
+        return start_program(process, words, **options)
     step(f"start {line}")
-    process = await start_program(*words, **options)
+    start_program(process, words, **options)
     step(f"running {line}")
-    return process
 
 
 sys.addaudithook(on_audit)
-asyncio.create_subprocess_exec = start
+subprocess.Popen.__init__ = start
 sys.argv = sys.argv[4:]
 main()
