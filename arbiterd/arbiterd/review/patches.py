@@ -203,9 +203,8 @@ def _read_sections(output: Path) -> list[_FilePatch]:
         for change in changes:
             paths = (change.old_path, change.path) if change.old_path else (change.path,)
             span = next(spans)
-            if (
-                change.status == "T"
-            ):  # A file that became a symlink, or the reverse, is deleted and then added.
+            # A file that became a symlink, or the reverse, is deleted and then added.
+            if change.status == "T":
                 span = (span[0], next(spans)[1])
             sections.append(_FilePatch(_describe(change), paths, span))
         room = PATCH_BYTES
