@@ -66,7 +66,9 @@ class TurnLoop:
             before=[run_before_hooks, approve, checkpoints.before_tool],
             after=[self._failures.count, run_after_hooks, add_reason, mask_secrets],
         )
-        self.end_callbacks = TurnEndCallbacks(checkpoints.at_end, self._update_task, refresh_project)
+        self.end_callbacks = TurnEndCallbacks(
+            self._close_tools, checkpoints.at_end, self._update_task, refresh_project
+        )
 
     @property
     def handover(self) -> Handover:
@@ -94,6 +96,11 @@ class TurnLoop:
         await self.end_callbacks.run(
             TurnEnd(self.conversation, self.to_run.turn_id, has_agent, self._used_tools, status)
         )
+
+    async def _close_tools(self, end: TurnEnd) -> None:
+        """Nothing of a turn's sandbox may be left when clients hear that the turn has ended."""
+        if end.has_agent:
+            await self._prepared[self.to_run.agent].tool_context.cleanups.aclose()
 
     async def _update_task(self, end: TurnEnd) -> None:
         if end.conversation.conversation.task and end.has_agent:

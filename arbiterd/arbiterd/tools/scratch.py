@@ -71,13 +71,19 @@ class ScratchFolder:
         name = os.path.basename(working_folder)
         return os.path.join(self.tmp, name) if self.holds(name) else None
 
-    def clear_mount_points(self, needed: Collection[str]) -> None:
-        """Remove the mount points that are not `needed`. Removing one also unmounts it in any open sandbox."""
+    def mount_points(self) -> list[str]:
+        """Return the empty files and folders that exist only for a sandbox to mount something over."""
+        found: list[str] = []
         for name in _PARTS:
             with contextlib.suppress(OSError):
-                for entry in list(os.scandir(self.path / name)):
-                    if entry.path not in needed and _is_mount_point(entry.path):
-                        (os.rmdir if entry.is_dir() else os.unlink)(entry.path)
+                found += filter(_is_mount_point, map(str, (self.path / name).iterdir()))
+        return found
+
+    def clear_mount_points(self, needed: Collection[str]) -> None:
+        """Remove the mount points that are not `needed`. Removing one also unmounts it in any open sandbox."""
+        for path in set(self.mount_points()).difference(needed):
+            with contextlib.suppress(OSError):
+                (os.rmdir if os.path.isdir(path) else os.unlink)(path)
 
 
 def _is_mount_point(path: str) -> bool:

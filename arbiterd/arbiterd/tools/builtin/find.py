@@ -59,7 +59,9 @@ async def _find(
 
     def checked_query() -> FileQuery:
         target.recheck(context)
-        return FileQuery(workspace(context), target.path, context.host.hidden, glob, target.secret)
+        mount_points = target.scratch.mount_points() if target.scratch else []
+        hidden = (*context.host.hidden, *mount_points)
+        return FileQuery(workspace(context), target.path, hidden, glob, target.secret)
 
     async def run(show: Callable[[str], None]) -> ToolResult:
         query = await asyncio.to_thread(checked_query)

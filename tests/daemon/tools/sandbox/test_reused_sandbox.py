@@ -1,12 +1,14 @@
 """A turn's commands share one sandbox, and each still gets what a new sandbox would give it."""
 
+import os
 import random
 import shlex
 import tempfile
 
 import pytest
 
-from arbiter_protocol.methods.conversations import GetEntry
+from arbiter_protocol.events import TurnFinished
+from arbiter_protocol.methods.conversations import GetEntry, GetTmp
 from arbiter_protocol.methods.turns import Answer, Cancel
 from tests.support.git import commit_all, sh
 from tests.support.script import call
@@ -53,6 +55,23 @@ async def test_commands_share_a_sandbox_but_not_a_shell_and_it_ends_with_the_tur
     assert after == before and before.startswith(f"{home.work}\nunset\n") and "\n0\n1\n2\nflags" in before
     await eventually(lambda: not running(str(home.work)))
     assert await turn(shell(state)) != [before]
+
+
+async def test_its_mount_points_are_never_listed_and_are_gone_when_the_turn_ends(chat, model, connect):
+    model.script(shell("touch /tmp/own"))
+    await chat.turn("go", allow=["shell"])
+    tmp, at_the_end = (await chat.call(GetTmp)).path, []
+
+    def look(event):
+        if isinstance(event, TurnFinished):
+            at_the_end.append(os.listdir(tmp))
+
+    await (await connect()).attach(chat.id, look)
+    model.script(shell("true"), call("list", path="/tmp"))
+    await chat.turn("go", allow=["shell"])
+    await eventually(lambda: at_the_end)
+    assert at_the_end == [["own"]]
+    assert (await chat.said())[-2][1].startswith(f"{tmp}/own\n[")
 
 
 @pytest.mark.parametrize(
