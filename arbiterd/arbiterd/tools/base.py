@@ -19,6 +19,7 @@ from arbiterd.store.store import Store
 from arbiterd.tools.host import Host
 from arbiterd.tools.scratch import ScratchFolder
 from arbiterd.tools.secrets import tracked
+from arbiterd.tools.turn_cache import TurnCache
 
 A = TypeVar("A", bound=Struct)
 R = TypeVar("R")
@@ -54,8 +55,7 @@ class ToolContext:
     # While a reply's edits are previewed, this has the bytes that the earlier ones would leave, by path.
     planned_files: dict[str, bytes] | None = None
     skill_folders: tuple[str, ...] = ()  # Tools may read these unasked.
-    # Tools keep here what they work out once a turn.
-    turn_cache: dict[object, Any] = field(default_factory=dict, compare=False)
+    turn_cache: TurnCache = field(default_factory=TurnCache, compare=False)
     # This closes what tools keep open, once the agent has done its part of the turn.
     cleanups: contextlib.AsyncExitStack = field(default_factory=contextlib.AsyncExitStack, compare=False)
 
@@ -73,10 +73,9 @@ class ToolContext:
         return self.host.store
 
     async def scratch_folder(self) -> ScratchFolder:
-        if ScratchFolder not in self.turn_cache:
-            self.turn_cache[ScratchFolder] = await self.host.scratch.assign(self.conversation_id)
-        folder: ScratchFolder = self.turn_cache[ScratchFolder]
-        return folder
+        return await self.turn_cache.once_async(
+            ScratchFolder, lambda: self.host.scratch.assign(self.conversation_id)
+        )
 
     async def tracked_secrets(self, *, refresh: bool = True) -> tracked.TrackedSecrets:
         """Without `refresh`, this turn's last answer will do.

@@ -43,12 +43,9 @@ class InstructionFolders:
     @classmethod
     def of(cls, context: ToolContext) -> "InstructionFolders":
         """Only an agent's first call in a turn blocks."""
-        if cls not in context.turn_cache:
-            context.turn_cache[cls] = cls.find(
-                context.host, context.environment, context.workspace, context.project
-            )
-        found: InstructionFolders = context.turn_cache[cls]
-        return found
+        return context.turn_cache.once(
+            cls, lambda: cls.find(context.host, context.environment, context.workspace, context.project)
+        )
 
     def from_top_to(self, folder: str) -> list[str]:
         """Return each folder from the top down to one that is below it."""

@@ -12,7 +12,7 @@ import contextlib
 import os
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import IO, Any
+from typing import IO
 
 from arbiterd.git.repository import find_even_if_broken
 from arbiterd.system.paths import expand_home, user_home, within
@@ -29,6 +29,7 @@ from arbiterd.tools.sandbox.sandbox import Sandbox
 from arbiterd.tools.scratch import ScratchFolder
 from arbiterd.tools.secrets.known_values import NO_VALUES, KnownValues
 from arbiterd.tools.secrets.masking import mask
+from arbiterd.tools.turn_cache import TurnCache
 
 _ERROR_CHARS = 8000
 # With a session of its own, a command that signals its process group does not reach bubblewrap.
@@ -95,7 +96,7 @@ class CommandRunner:
     given_workspace: str = ""
     conversation_id: int | None = None
     reaches_jobs: bool = field(default=False, compare=False)  # Offline, it shares its conversation's network.
-    turn_cache: dict[object, Any] = field(default_factory=dict, compare=False)
+    turn_cache: TurnCache = field(default_factory=TurnCache, compare=False)
     resolve_again: Callable[[], "CommandRunner"] | None = field(default=None, compare=False)
 
     @property
@@ -192,9 +193,8 @@ class CommandRunner:
         return self.sandbox(cwd).layout()
 
     def _environment(self, cwd: str) -> dict[str, str]:
-        if "environment" not in self.turn_cache:
-            self.turn_cache["environment"] = self.host.environment(self.sender) | variables.NON_INTERACTIVE
-        return {**self.turn_cache["environment"], "PWD": cwd}
+        environment = self.turn_cache.once("environment", lambda: self.host.environment(self.sender))
+        return {**environment, **variables.NON_INTERACTIVE, "PWD": cwd}
 
     def sandbox(self, cwd: str) -> Sandbox:
         environment = self._environment(cwd)

@@ -73,7 +73,7 @@ def for_job(runner: CommandRunner, job: Job) -> list[str]:
 
 def _is_first_time(runner: CommandRunner, note: str) -> bool:
     """Return whether the agent has yet to be given a note in this turn."""
-    given = runner.turn_cache.setdefault("given notes", set())
+    given: set[str] = runner.turn_cache.once("given notes", set)
     is_new = note not in given
     given.add(note)
     return is_new

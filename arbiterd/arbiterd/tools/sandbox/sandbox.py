@@ -7,10 +7,9 @@ are covered over. Whatever else is writable is in the conversation's scratch fol
 
 import contextlib
 import os
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, TypeVar
 
 from arbiterd.git.repository import Repository, find_even_if_broken
 from arbiterd.system.paths import under, within
@@ -24,12 +23,11 @@ from arbiterd.tools.sandbox.layout import SandboxLayout
 from arbiterd.tools.sandbox.mounts import Mounts, make_mount_points, outermost, without_writes
 from arbiterd.tools.sandbox.secret_search import find_secrets
 from arbiterd.tools.scratch import ScratchFolder
+from arbiterd.tools.turn_cache import TurnCache
 
 MOST_COVERS = 2000  # bubblewrap takes 9,000 arguments.
 _MOST_STAND_INS = 200  # Each is an open file.
 _GIT_SECONDS = 10
-
-T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -56,7 +54,7 @@ class Sandbox:
     history: str | None = None
     given_workspace: str = ""  # This is the workspace as the user named it, perhaps through a link.
     package_caches: Path | None = None
-    turn_cache: dict[object, Any] = field(default_factory=dict)
+    turn_cache: TurnCache = field(default_factory=TurnCache)
 
     def layout(self) -> SandboxLayout:
         home = os.path.realpath(self._given_home)
@@ -184,7 +182,7 @@ class Sandbox:
 
         shown, changed, uncovered = {}, {}, set()
         key = ("staged", *((each, _version(each)) for each in covered))
-        for path, data in self._once_a_turn(key, lambda: staged_files(checkout, covered, run)).items():
+        for path, data in self.turn_cache.once(key, lambda: staged_files(checkout, covered, run)).items():
             if self._is_under(path, self.hidden) or not _holds(path, data):
                 changed[path] = stand_ins.text(len(data))
             elif path in covered:
@@ -220,7 +218,7 @@ class Sandbox:
                 if not self._is_under(each, writable) and not self._is_under(target, self.hidden)
             }
 
-        named = self._once_a_turn(("toolchains", *writable, *self.shared), find_toolchains)
+        named = self.turn_cache.once(("toolchains", *writable, *self.shared), find_toolchains)
         readable = self._outermost([*named.values(), *projects])
         readable = [each for each in readable if not self._is_under(each, writable)]
         named = named | {self._given_home: home, self.given_workspace or self.workspace: self.workspace}
@@ -266,12 +264,6 @@ class Sandbox:
             paths = filter(os.path.exists, map(os.path.realpath, find_secrets(root, self.hidden)))
             known = self.turn_cache["secrets", root] = {each: _identity(each) for each in paths}
         return list(known)
-
-    def _once_a_turn(self, key: Hashable, work: Callable[[], T]) -> T:
-        if key not in self.turn_cache:
-            self.turn_cache[key] = work()
-        found: T = self.turn_cache[key]
-        return found
 
 
 def _identity(path: str) -> int | None:

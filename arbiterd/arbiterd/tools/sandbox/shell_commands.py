@@ -16,6 +16,7 @@ from arbiterd.tools.sandbox.commands import CommandResult, CommandRunner, Runnin
 from arbiterd.tools.sandbox.reused_sandbox import ReusedSandbox
 from arbiterd.tools.sandbox.sandbox import Sandbox
 from arbiterd.tools.secrets.known_values import KnownValues
+from arbiterd.tools.turn_cache import TurnCache
 
 # This script keeps a sandbox open for a server that has detached. It outlasts a request to stop, so that it can too.
 _WAIT_FOR_ALL = 'trap : TERM; "$@"; code=$?; while kill -0 -1 2>/dev/null; do sleep 0.3; done; exit $code'
@@ -50,11 +51,11 @@ async def run_line(
 
 
 def _turn_sandbox(context: ToolContext, read_only: bool) -> ReusedSandbox:
-    if (key := (ReusedSandbox, read_only)) not in context.turn_cache:
-        context.turn_cache[key] = ReusedSandbox()
-        context.cleanups.push_async_callback(context.turn_cache[key].aclose)
-    sandbox: ReusedSandbox = context.turn_cache[key]
-    return sandbox
+    def create() -> ReusedSandbox:
+        context.cleanups.push_async_callback((sandbox := ReusedSandbox()).aclose)
+        return sandbox
+
+    return context.turn_cache.once((ReusedSandbox, read_only), create)
 
 
 async def start_job(runner: CommandRunner, line: str, masked_values: KnownValues) -> Job:
@@ -88,7 +89,7 @@ def _visible_secrets(sandbox: Sandbox | None, leader: int) -> list[str]:
     inside = [
         pid for pid, name in process_tree.started_by(leader).items() if name == "bwrap" and pid != leader
     ]
-    secrets = replace(sandbox, turn_cache={}).layout().covered
+    secrets = replace(sandbox, turn_cache=TurnCache()).layout().covered
     return [each for each in secrets if any(_is_shown(each, f"/proc/{pid}/root{each}") for pid in inside)]
 
 
