@@ -16,7 +16,8 @@ from arbiterd.agents.definitions import Agent
 from arbiterd.agents.helpers import Helpers
 from arbiterd.agents.interfaces import Services, TurnConversation
 from arbiterd.agents.prepared import NoticeSink, PreparedAgent, resolve_model
-from arbiterd.agents.prompt.system import HostFacts, read_host_facts, system_prompt
+from arbiterd.agents.prompt.host_facts import HostFacts, read_host_facts
+from arbiterd.agents.prompt.system import system_prompt
 from arbiterd.agents.step import step
 from arbiterd.agents.tool_calls.approvals import add_reason, require_approval
 from arbiterd.agents.tool_calls.checkpoints import TurnCheckpoints
@@ -53,6 +54,7 @@ class TurnLoop:
     compactor: Callable[[str], Compactor]
     to_run: TurnToRun
     sender: Sender
+    early_facts: asyncio.Future[HostFacts] | None = None  # These were read while the message was being saved.
     _busy: dict[str, asyncio.Lock] = field(default_factory=lambda: defaultdict(asyncio.Lock))
     _prepared: dict[str, PreparedAgent] = field(default_factory=dict)
     _used_tools: bool = False
@@ -116,6 +118,7 @@ class TurnLoop:
         chosen = (definition.model or requested) if depth else (requested or definition.model)
         model_id = chosen or services.models.default(sender.environment)
         model = await resolve_model(services, model_id, sender.environment, sink, wait=sender.unattended)
+        host_facts = await self._host_facts()
         tool_context = ToolContext(
             tenant_id=conversation.tenant_id,
             owner=sender.owner,
@@ -123,7 +126,7 @@ class TurnLoop:
             turn_id=self.to_run.turn_id,
             agent=agent_id,
             depth=depth,
-            workspace=conversation.conversation.cwd,
+            workspace=host_facts.workspace,
             environment=self._tool_environment(),
             invoke=sender.invoke,
             delegate=partial(self._delegate, agent_id, depth + 1),
@@ -132,14 +135,9 @@ class TurnLoop:
             # One result may take about a quarter of a small window, at four characters a token.
             max_result_chars=max(_MIN_RESULT_CHARS, min(model.window or RESULT_CHARS, RESULT_CHARS)),
             read_permissions=lambda: conversation.conversation.permissions,
-            project=conversation.conversation.project if conversation.conversation.task else "",
-        )
-        host_facts = await asyncio.to_thread(read_host_facts, tool_context) if sender.owner else HostFacts()
-        project, branch = host_facts.project, host_facts.branch
-        if saving := conversation.save_project(tool_context.workspace, project, branch):
-            await asyncio.shield(saving)
-        tool_context = replace(
-            tool_context, project=tool_context.project or project, skill_folders=host_facts.skill_folders
+            project=host_facts.project,
+            instruction_folders=host_facts.folders,
+            skill_folders=host_facts.skill_folders,
         )
         tools = await services.toolbox.offer(
             definition.capabilities, tool_context, sink if model.takes_tools else None
@@ -172,6 +170,19 @@ class TurnLoop:
             sender.environment,
         )
         return self._prepared[agent_id]
+
+    async def _host_facts(self) -> HostFacts:
+        conversation = self.conversation
+        if not self.sender.owner:
+            return HostFacts(conversation.conversation.cwd)
+        early, self.early_facts = self.early_facts, None
+        facts = await early if early else None
+        if facts is None or facts.workspace != conversation.conversation.cwd:
+            host = self.services.toolbox.host
+            facts = await read_host_facts(host, self._tool_environment(), conversation.conversation)
+        if saving := conversation.save_project(facts.workspace, facts.project, facts.branch):
+            await asyncio.shield(saving)
+        return facts
 
     def _tool_environment(self) -> Mapping[str, str] | None:
         """Return the sender's environment or, after a restart, its stored part over the daemon's."""

@@ -149,9 +149,14 @@ class LoadedConversation:
         *,
         retry_until_saved: bool = False,
         before_publish: Callable[[T], None] | None = None,
+        before_turn: Callable[[], None] | None = None,
     ) -> asyncio.Future[T]:
-        """Save a change, call `before_publish` with its result, then publish its events."""
+        """Save a change, call `before_publish` with its result, then publish its events.
+
+        If the change starts a turn, `before_turn` is called while the disk syncs. The commit may still fail.
+        """
         changes: list[CommittedChange] = []
+        loop = asyncio.get_running_loop()
 
         def job(db: Db) -> T:
             transaction = ConversationTransaction(
@@ -159,6 +164,8 @@ class LoadedConversation:
             )
             result = change(transaction)
             changes[:] = transaction.close()
+            if before_turn and isinstance(changes[-1], TurnToRun):
+                loop.call_soon_threadsafe(before_turn)
             return result
 
         def then(result: T) -> None:
@@ -274,7 +281,9 @@ class LoadedConversation:
             self._runner.set_sender(sender, [turn_id])
             self._clear_sent_draft(sent.text, author)
 
-        return await self.commit(change, before_publish=accepted)
+        return await self.commit(
+            change, before_publish=accepted, before_turn=partial(self._runner.read_ahead, sender)
+        )
 
     async def continue_(self, sender: Sender) -> int:
         turn_ids = await self.commit(

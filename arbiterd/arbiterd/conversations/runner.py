@@ -15,6 +15,7 @@ from arbiterd.agents.compaction.compactor import Compactor
 from arbiterd.agents.interfaces import Services, TurnConversation
 from arbiterd.agents.loop import Sender, TurnLoop
 from arbiterd.agents.prepared import PreparedAgent
+from arbiterd.agents.prompt.host_facts import HostFacts, read_host_facts
 from arbiterd.agents.titles import suggest_title
 from arbiterd.records import Handover, TurnOptions, TurnToRun
 from arbiterd.store.transaction import ConversationTransaction
@@ -65,6 +66,7 @@ class Runner:
         self._default_sender = self.last_sender = default_sender
         self._on_idle = on_idle
         self._senders: dict[int, Sender] = {}
+        self._early_facts: tuple[Sender, asyncio.Future[HostFacts]] | None = None
         self._current: tuple[int, asyncio.Task[None]] | None = None
         self._stopped_turn: TurnLoop | None = None  # This turn was running when the runner closed.
         self._compactors: dict[str, Compactor] = {}
@@ -124,6 +126,15 @@ class Runner:
     def set_sender(self, sender: Sender, turn_ids: Iterable[int]) -> None:
         self._senders.update(dict.fromkeys(turn_ids, sender))
 
+    def read_ahead(self, sender: Sender) -> None:
+        """Read the host for the turn that this sender is about to start. A task's checkout may not be ready yet."""
+        conversation = self._conversation.conversation
+        if sender.owner and not (conversation.task or sender.unattended):
+            facts = read_host_facts(self._services.toolbox.host, sender.environment, conversation)
+            # The turn reports any error. This keeps asyncio from logging one that no turn came to read.
+            facts.add_done_callback(lambda done: done.cancelled() or done.exception())
+            self._early_facts = sender, facts
+
     def _turn(self, to_run: TurnToRun, sender: Sender) -> TurnLoop:
         return TurnLoop(self._services, self._conversation, self.compactor, to_run, sender)
 
@@ -132,6 +143,9 @@ class Runner:
         waiting = {each.turn_id for each in self._conversation.state.queue}
         self._senders = {turn_id: each for turn_id, each in self._senders.items() if turn_id in waiting}
         turn = self._turn(to_run, sender)
+        early, self._early_facts = self._early_facts, None
+        if early and early[0] is sender:
+            turn.early_facts = early[1]
         if self._closed:
             self._stopped_turn = turn
             return

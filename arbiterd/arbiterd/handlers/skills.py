@@ -5,8 +5,8 @@ import asyncio
 from arbiter_protocol.methods import skills as m
 from arbiterd.callers import Caller
 from arbiterd.daemon import Daemon
+from arbiterd.tools.instruction_folders import InstructionFolders
 from arbiterd.tools.instructions import skills
-from arbiterd.tools.instructions.folders import InstructionFolders
 from arbiterd.tools.instructions.reading import printable
 
 

@@ -17,6 +17,7 @@ from arbiterd.providers.base import ToolSpec
 from arbiterd.settings.tables import ToolSettings
 from arbiterd.store.store import Store
 from arbiterd.tools.host import Host
+from arbiterd.tools.instruction_folders import InstructionFolders
 from arbiterd.tools.scratch import ScratchFolder
 from arbiterd.tools.secrets import tracked
 from arbiterd.tools.turn_cache import TurnCache
@@ -54,6 +55,7 @@ class ToolContext:
     project: str = ""  # This is the top of the user's repository, or else the workspace.
     # While a reply's edits are previewed, this has the bytes that the earlier ones would leave, by path.
     planned_files: dict[str, bytes] | None = None
+    instruction_folders: InstructionFolders | None = None  # A guest has none.
     skill_folders: tuple[str, ...] = ()  # Tools may read these unasked.
     turn_cache: TurnCache = field(default_factory=TurnCache, compare=False)
     # This closes what tools keep open, once the agent has done its part of the turn.

@@ -1,5 +1,7 @@
+import asyncio
 import json
 import os
+import threading
 
 from arbiter_protocol.methods.context import Reset
 from arbiter_protocol.methods.conversations import Update
@@ -148,3 +150,27 @@ async def test_the_same_failing_call_pauses_the_turn_unless_something_changed_be
         model.script(call("read", path="missing"), call("write", path=f"f{n}", content="x"))
     model.script(Say("done"))
     assert (await chat.turn("go", allow=["write"])).state == "complete"
+
+
+async def test_a_turn_gets_the_instructions_of_the_moment_when_it_starts(chat, model, home):
+    (home.work / "AGENTS.md").write_text("rule-old")
+    model.script(Say("first", hold=(hold := threading.Event())))
+    await chat.send("one")
+    await chat.until(lambda state: state.streams)
+    queued = await chat.send("two")
+    (home.work / "AGENTS.md").write_text("rule-new")
+    hold.set()
+    await chat.wait(queued)
+    assert [each.system.split()[-1] for each in model.requests] == ["rule-old", "rule-new"]
+
+
+async def test_the_instructions_are_of_the_workspace_even_if_it_changes_as_a_message_is_sent(
+    chat, model, home
+):
+    for number in range(10):
+        (folder := home.work / str(number)).mkdir()
+        (folder / "AGENTS.md").write_text(f"rule of {folder}.")
+        await asyncio.gather(chat.turn("hi"), chat.call(Update, cwd=str(folder)))
+        system = model.requests[-1].system
+        workspace = system.partition("The workspace is ")[2].partition(";")[0]
+        assert workspace == str(home.work) or system.endswith(f"rule of {workspace}.")

@@ -11,7 +11,6 @@ from arbiterd.agents.prompt.system import WORKSPACE_TOOLS
 from arbiterd.git import commands
 from arbiterd.git.repository import Repository
 from arbiterd.records import Notes, Record
-from arbiterd.tools.instructions.folders import InstructionFolders
 
 _SECONDS = 0.3
 _REST_SECONDS = 300  # A repository in which git was too slow is left alone for this long.
@@ -33,7 +32,7 @@ async def git_status(agent: PreparedAgent, entry: Record) -> Notes:
         return {}
     if (conversation := agent.conversation.conversation).task:
         return {"git": _about_task(conversation.branch, conversation.task)}
-    if (found := InstructionFolders.of(context).checkout) is None:
+    if not (found := context.instruction_folders and context.instruction_folders.checkout):
         return {"git": "The workspace is not in a git repository."}
     if (files := f"changed files {found.top}") in known:
         on_same_branch = known.get("git") == _about_branch(conversation.branch)

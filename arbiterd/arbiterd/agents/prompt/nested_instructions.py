@@ -13,9 +13,8 @@ from arbiter_protocol.types import ToolCall
 from arbiterd.agents.prepared import PreparedAgent
 from arbiterd.agents.prompt.system import WORKSPACE_TOOLS
 from arbiterd.records import Notes, Record
-from arbiterd.tools.base import ToolContext
+from arbiterd.tools.instruction_folders import InstructionFolders
 from arbiterd.tools.instructions import agents_md
-from arbiterd.tools.instructions.folders import InstructionFolders
 
 _NOT_PATHS = frozenset(("content", "old", "new", "old_string", "new_string", "pattern", "description"))
 _COMMANDS = frozenset(("command", "cmd"))
@@ -29,17 +28,18 @@ async def nested_instructions(agent: PreparedAgent, entry: Record) -> Notes:
     context = agent.tool_context
     reply = agent.context.last_reply()
     calls = [each for each in reply.tool_calls if each.name in WORKSPACE_TOOLS] if reply else []
-    if not (calls and context.owner and context.workspace):
+    if not (calls and context.instruction_folders and context.workspace):
         return {}
-    notes, faults = await asyncio.to_thread(_read, context, calls)
+    notes, faults = await asyncio.to_thread(
+        _read, context.instruction_folders, calls, context.max_result_chars
+    )
     for each in faults:
         await agent.notice_once(each)
     return notes
 
 
-def _read(context: ToolContext, calls: Sequence[ToolCall]) -> tuple[Notes, list[str]]:
+def _read(folders: InstructionFolders, calls: Sequence[ToolCall], most: int) -> tuple[Notes, list[str]]:
     """Return the notes, and what is wrong with the files that cannot be read."""
-    folders, most = InstructionFolders.of(context), context.max_result_chars
     notes, faults = {}, []
     for folder in _touched(folders, calls):
         try:

@@ -10,22 +10,21 @@ from arbiter_protocol.errors import ArbiterError, Code
 from arbiter_protocol.methods.skills import COMMAND_NAME
 from arbiterd.agents.prepared import PreparedAgent
 from arbiterd.records import Notes, Record
-from arbiterd.tools.base import ToolContext
+from arbiterd.tools.instruction_folders import InstructionFolders
 from arbiterd.tools.instructions import skills
-from arbiterd.tools.instructions.folders import InstructionFolders
 from arbiterd.tools.instructions.reading import UnusableFile, printable
 from arbiterd.tools.instructions.rendering import render
 
 
 async def slash_command(agent: PreparedAgent, entry: Record) -> Notes:
     typed = entry.text[entry.files_chars :]
-    topic = f"command {entry.position}"
-    if entry.role != "user" or entry.depth or not agent.tool_context.owner or topic in (entry.notes or {}):
+    topic, folders = f"command {entry.position}", agent.tool_context.instruction_folders
+    if entry.role != "user" or entry.depth or not folders or topic in (entry.notes or {}):
         return {}
     if not (line := re.match(rf"\s*/({COMMAND_NAME})(?=\s|$)", typed)):
         return {}
     try:
-        text = await asyncio.to_thread(_expand, agent.tool_context, line[1], typed[line.end() :])
+        text = await asyncio.to_thread(_expand, folders, line[1], typed[line.end() :])
     except ArbiterError as error:
         if not entry.steered:
             raise
@@ -33,8 +32,8 @@ async def slash_command(agent: PreparedAgent, entry: Record) -> Notes:
     return {topic: text} if text else {}
 
 
-def _expand(context: ToolContext, name: str, arguments: str) -> str | None:
-    skill = skills.named(skills.find_all(InstructionFolders.of(context)), name)
+def _expand(folders: InstructionFolders, name: str, arguments: str) -> str | None:
+    skill = skills.named(skills.find_all(folders), name)
     if skill is None or not skill.for_user:
         return None
     try:

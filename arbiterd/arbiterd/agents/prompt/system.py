@@ -4,17 +4,12 @@ What changes, such as the date, the branch and the permissions, is sent in notes
 """
 
 import os
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Collection, Iterator, Sequence
 
 from arbiter_protocol.types import DEFAULT_AGENT
 from arbiterd.agents.context import NOTES_TAG
 from arbiterd.agents.definitions import Agent
-from arbiterd.git.repository import project_and_branch_of
-from arbiterd.tools.base import ToolContext
-from arbiterd.tools.instructions import agents_md, skills
-from arbiterd.tools.instructions.agents_md import InstructionFile
-from arbiterd.tools.instructions.folders import InstructionFolders
+from arbiterd.agents.prompt.host_facts import HostFacts
 from arbiterd.tools.instructions.skills import Skill
 
 WORKSPACE_TOOLS = frozenset(("read", "list", "search", "write", "edit", "shell"))
@@ -67,36 +62,6 @@ _DELEGATE = (
     "Delegate a large, separate search or subtask to keep your context small. Helpers share your files, so give "
     "each its own."
 )
-
-
-@dataclass(frozen=True)
-class HostFacts:
-    """What a turn finds on the host as it starts. A guest gets the empty default."""
-
-    instruction_files: Sequence[InstructionFile] = ()
-    skills: Sequence[Skill] = ()  # These are the skills that a model may load.
-    skill_folders: tuple[str, ...] = ()
-    sandboxed: bool = False
-    project: str = ""
-    branch: str | None = None
-    mcp_instructions: Mapping[str, str] = field(default_factory=dict)  # The keys are the servers' names.
-
-
-def read_host_facts(context: ToolContext) -> HostFacts:
-    """Find the project and its branch, and read the instructions and skills. This blocks."""
-    folders = InstructionFolders.of(context)
-    found = skills.find_all(folders, commands=False)
-    project, branch = project_and_branch_of(
-        context.workspace, folders.workspace or context.workspace, folders.checkout
-    )
-    return HostFacts(
-        agents_md.for_system_prompt(folders),
-        [each for each in found if each.for_model],
-        skills.readable_folders(folders, found),
-        sandboxed=context.host.sandbox_program()[0] is not None,
-        project=project,
-        branch=branch,
-    )
 
 
 def system_prompt(

@@ -6,7 +6,6 @@ from msgspec import Struct
 
 from arbiterd.tools.base import PreparedCall, ToolContext, ToolError, answering, tool
 from arbiterd.tools.instructions import skills
-from arbiterd.tools.instructions.folders import InstructionFolders
 from arbiterd.tools.instructions.reading import UnusableFile
 from arbiterd.tools.instructions.rendering import render
 
@@ -20,7 +19,8 @@ class SkillArguments(Struct):
 @tool("skill", SkillArguments, family="skill")
 async def skill(arguments: SkillArguments, context: ToolContext) -> PreparedCall:
     def load() -> str:
-        found = skills.find_all(InstructionFolders.of(context), commands=False)
+        assert context.instruction_folders
+        found = skills.find_all(context.instruction_folders, commands=False)
         chosen = skills.named(found, arguments.name.strip().removeprefix("/"))
         if chosen is None or not (chosen.for_model or chosen.error):
             names = ", ".join(each.name for each in found if each.for_model)

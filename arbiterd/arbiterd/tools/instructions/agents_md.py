@@ -4,7 +4,7 @@ import os
 from dataclasses import dataclass
 
 from arbiter_protocol.errors import ArbiterError, Code
-from arbiterd.tools.instructions.folders import InstructionFolders
+from arbiterd.tools.instruction_folders import InstructionFolders
 from arbiterd.tools.instructions.reading import (
     RefusedLink,
     UnusableFile,

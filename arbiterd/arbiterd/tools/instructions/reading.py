@@ -6,7 +6,7 @@ from functools import lru_cache
 
 from arbiterd.settings.documents import DOCUMENT_BYTES, Stamp, stamp
 from arbiterd.tools.files import disk
-from arbiterd.tools.instructions.folders import InstructionFolders
+from arbiterd.tools.instruction_folders import InstructionFolders
 from arbiterd.tools.secrets.files import is_secret
 from arbiterd.tools.secrets.masking import mask, with_mask_note
 

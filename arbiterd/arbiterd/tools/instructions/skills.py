@@ -14,8 +14,8 @@ from itertools import islice
 from arbiter_protocol.methods.skills import COMMAND_NAME, SkillKind
 from arbiterd.settings.documents import Stamp, stamp
 from arbiterd.system.paths import under, within
+from arbiterd.tools.instruction_folders import InstructionFolders
 from arbiterd.tools.instructions import front_matter
-from arbiterd.tools.instructions.folders import InstructionFolders
 from arbiterd.tools.instructions.reading import UnusableFile, checked_path, printable, read_text
 
 MOST_FILES = 1000  # This many are taken from one place.

@@ -7,7 +7,6 @@ from functools import cached_property
 
 from arbiterd.git import repository
 from arbiterd.system.paths import under, user_home, within
-from arbiterd.tools.base import ToolContext
 from arbiterd.tools.host import Host
 
 
@@ -39,13 +38,6 @@ class InstructionFolders:
         checkout = repository.find_from_real_path(workspace)
         top = checkout.top if checkout else workspace
         return cls(host, *homes, workspace, top, project or (checkout.project if checkout else top), checkout)
-
-    @classmethod
-    def of(cls, context: ToolContext) -> "InstructionFolders":
-        """Only an agent's first call in a turn blocks."""
-        return context.turn_cache.once(
-            cls, lambda: cls.find(context.host, context.environment, context.workspace, context.project)
-        )
 
     def from_top_to(self, folder: str) -> list[str]:
         """Return each folder from the top down to one that is below it."""
