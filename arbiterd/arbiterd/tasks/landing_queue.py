@@ -1,4 +1,4 @@
-"""The landings of one project take turns. A landed task's checkout is erased once nothing runs in it."""
+"""The landings of one project run one at a time. A landed task's checkout is erased once nothing runs in it."""
 
 import asyncio
 import contextlib
@@ -60,7 +60,7 @@ class LandingQueue:
             request = _request(loaded, opened.task, params, sender)
             self._under_way[loaded.id] = opened, request.cancellation
             try:
-                commit = await self._land_in_turn(opened, request)
+                commit = await self._land_with_project_lock(opened, request)
                 outcome = await self._erase_unless_in_use(opened)
             finally:
                 del self._under_way[loaded.id]
@@ -73,7 +73,7 @@ class LandingQueue:
             await opened.records.notice(opened.task, report)
         return Landed(commit, request.branch, report)
 
-    async def _land_in_turn(self, opened: OpenTask, request: LandingRequest) -> str:
+    async def _land_with_project_lock(self, opened: OpenTask, request: LandingRequest) -> str:
         async with contextlib.AsyncExitStack() as stack:
             if (lock := self._project_locks[opened.task.project]).locked():
                 request.show_step("waiting for another task")

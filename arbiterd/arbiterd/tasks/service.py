@@ -256,17 +256,12 @@ class TaskService:
     async def _run(self, name: str, work: Coroutine[Any, Any, T]) -> T:
         """Run long work so that it outlasts its caller, and ends when the daemon stops."""
 
-        async def result_or_error() -> T | ArbiterError:
-            try:
-                with explained():
-                    return await work
-            except ArbiterError as error:
-                return error
+        async def with_errors_explained() -> T:
+            with explained():
+                return await work
 
-        running = self._work.spawn(name, result_or_error())
+        running = self._work.spawn(name, with_errors_explained(), expected=(ArbiterError,))
         await asyncio.wait([running])
         if running.cancelled():
             raise ArbiterError(Code.STOPPING, f"The daemon stopped before it could {name}.")
-        if isinstance(result := running.result(), ArbiterError):
-            raise result
-        return result
+        return running.result()

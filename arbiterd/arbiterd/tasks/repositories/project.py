@@ -2,10 +2,10 @@
 
 import asyncio
 import os
-from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Coroutine, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 from arbiter_protocol.errors import conflict
 from arbiter_protocol.tasks import Tasks
@@ -39,26 +39,17 @@ def operation_in_progress(git_dir: str) -> str | None:
     return next((what for name, what in _IN_PROGRESS.items() if os.path.exists(f"{git_dir}/{name}")), None)
 
 
-async def _finish_even_if_cancelled(command: Awaitable[GitResult]) -> GitResult:
+async def _finish_even_if_cancelled(command: Coroutine[Any, Any, GitResult]) -> GitResult:
     """Give git time to end by itself. If a signal reaches it just as it creates a lock file, it leaves that file."""
-
-    async def result_or_error() -> GitResult | GitError:
-        try:
-            return await command
-        except GitError as error:
-            return error
-
     tasks = Tasks()
-    running = tasks.spawn("update refs", result_or_error())
+    running = tasks.spawn("update refs", command, expected=(GitError,))
     try:
         await asyncio.wait([running])
     except asyncio.CancelledError:
         await asyncio.wait([running], timeout=_FINISH_SECONDS)
         await tasks.close()
         raise
-    if isinstance(result := running.result(), GitError):
-        raise result
-    return result
+    return running.result()
 
 
 @dataclass(frozen=True)
