@@ -74,6 +74,7 @@ async def test_a_set_up_is_cancelled_from_either_client_and_leaves_nothing(chat,
     await task.call(Send, "Its checkout is set up again first.")
     await eventually(lambda: running(seconds))
     await task.call(Cancel)
+    assert not task.checkout.exists()
     await eventually(lambda: not running(seconds))
 
 

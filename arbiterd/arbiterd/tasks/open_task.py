@@ -94,7 +94,7 @@ class OpenTask:
         try:
             commands = await ProjectCommands.of(self.host, self.task, sender, cancellation)
             remarks = await starting.fill_checkout(self.project, self.task, refs, commands, progress)
-        except Exception:
+        except (Exception, asyncio.CancelledError):
             await checkouts.erase(self.task.checkout)
             raise
         self.task = await self.records.save(replace(self.task, ready=True))
