@@ -99,4 +99,4 @@ def test_the_guide_leads_from_a_first_run_to_two_landed_tasks(home, model, termi
     assert (
         run_in_shell("git status -s; git for-each-ref --format='%(refname)'", project) == "refs/heads/main\n"
     )
-    assert list(user_home.glob(".local/state/arbiter/*/tasks/*")) == []
+    wait_until(lambda: not any(user_home.glob(".local/state/arbiter/*/tasks/*")))

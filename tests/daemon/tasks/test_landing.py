@@ -116,7 +116,9 @@ async def test_a_checkout_that_a_kill_left_half_erased_goes_at_the_next_start(pr
     task = await project.task(client, "echo 1 > one.txt")
     await task.land()
     home.kill()
-    project.sh(f"mkdir -p {task.checkout}{{,.check}}.removed-0/src; chmod -R a-w {task.checkout}.*")
+    project.sh(
+        f"for each in {task.checkout}{{,.check}}.removed-0; do mkdir -p $each/src; chmod -R a-w $each; done"
+    )
     home.start()
     await eventually(lambda: not any(task.checkout.parent.iterdir()))
 

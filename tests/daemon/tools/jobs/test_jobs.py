@@ -62,7 +62,8 @@ async def test_two_conversations_serve_on_one_port_to_their_commands_and_the_use
     use, chat, home, model, serve
 ):
     other = Driver(await Chat.open(chat.client, cwd=str(home.work)), model)
-    result = await use("shell", command=serve("one"), background=True, timeout=30)
+    word = f"one-{os.urandom(4).hex()}"  # No other process has this argument.
+    result = await use("shell", command=serve(word), background=True, timeout=30)
     assert "in the background" in use.asked.summary
     host = "::1" if has_ipv6() else "0.0.0.0"
     await other("shell", command=f"setsid nohup {serve('two', host)} &", background=True, timeout=30)
@@ -70,15 +71,15 @@ async def test_two_conversations_serve_on_one_port_to_their_commands_and_the_use
     [port] = first.ports
     assert chat.state.jobs == [first] and port.inside == second.ports[0].inside == 3000
     assert f"http://127.0.0.1:{port.outside}" in result.text
-    assert (await read_port(port.outside), await read_port(second.ports[0].outside)) == ("one", "two")
+    assert (await read_port(port.outside), await read_port(second.ports[0].outside)) == (word, "two")
 
-    assert (await use("shell", command=DIAL)).text == "one"
+    assert (await use("shell", command=DIAL)).text == word
     assert use.asked.warning is None
     assert "without `read_only`" in (await use("shell", command=DIAL, read_only=True)).text
     assert "has no job" in (await use("job", id=second.id)).text
 
     await chat.client.call(StopJob(first.id))
-    assert chat.state.jobs == [] and not running("one")
+    assert chat.state.jobs == [] and not running(word)
     assert [each.job.running for each in chat.events if isinstance(each, events.ShellJobChanged)][-1] is False
     with pytest.raises(ConnectionError):
         await read_port(port.outside)

@@ -87,7 +87,7 @@ async def test_a_command_that_does_not_end_cleanly_takes_its_sandbox_with_it(tur
     seconds = long_sleep()
     first, ended, processes, other = await turn(
         shell(WHICH_SANDBOX),
-        shell(command.format(seconds), timeout=0.5),
+        shell(command.format(seconds), timeout=0.5 if note == "time limit" else 30),
         shell("cat /proc/*/comm"),
         shell(WHICH_SANDBOX),
     )
