@@ -19,4 +19,4 @@ async def through_cli(ours, step):
     await step("export the long thread", ctl("export", long, "--format", "session", "-o", "long.json"))
     await step("backup", ctl("backup", "backup.db"))
     await step("purge the long thread", ctl("call", "conversation.purge", f'{{"conversation_id": {long}}}'))
-    await step("import it again while it is being erased", ctl("import", "long.json"))
+    await step("import it again at once", ctl("import", "long.json"))

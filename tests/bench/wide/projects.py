@@ -29,6 +29,12 @@ async def _change_files(ours, thread, word="amended"):
     await ours.tool_turn(thread, [ours.shell(f"sed -i '1i {word}' changed/*")])
 
 
+async def _wait_for_index(ours):
+    """An import is indexed in the background, which would slow the next step."""
+    while (await ours.link.call("conversation.search", query="zebrawood"))["indexing"]:
+        await asyncio.sleep(0.05)
+
+
 async def prepare_approval(ours):
     """Return a script whose turn waits for the approval of one command."""
     await ours.mock.prepare(script := Script(seed=10), [ours.shell("touch approved")])
@@ -86,10 +92,11 @@ async def through_project_socket(ours, step):
     assert (await step("task's diff", on("conversation.diff", task)))["files"]
     assert (await step("inbox", link.call("inbox.list")))["items"]
     await step("list tasks", link.call("task.list"))
-    await step("land", on("conversation.land", task))
     for program in imports.FORMATS:
         importing = link.call("history.import", paths=[imports.history_file(ours, program)])
         assert (await step(f"import from {program}", importing))["created"]
+        await _wait_for_index(ours)
+    await step("land", on("conversation.land", task))
 
 
 @interface
@@ -98,8 +105,9 @@ async def through_project_cli(ours, step):
     ctl, task = partial(ours.run, "arbiterctl"), await changed_task(ours, make_project(ours), "amended")
     assert await step("inbox", ctl("inbox"))
     assert "amended" in await step("task's diff", ctl("diff", task))
-    await step("land", ctl("land", task))
     await step("import from pi", ctl("import", imports.history_file(ours, "pi")))
+    await _wait_for_index(ours)
+    await step("land", ctl("land", task))
 
 
 @interface

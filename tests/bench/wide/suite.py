@@ -39,10 +39,12 @@ async def go_wide(run, names, only_home, attempt):
         columns = {name: each for each in _COLUMNS if (name := prefix + each.lower()) in names}
         rows, pings = defaultdict(lambda: defaultdict(dict)), []
         for (name, column), home in itertools.product(columns.items(), homes):
+            results = []
             with attempt(f"wide-{name}"):
-                for step, milliseconds, ping in await _steps(run, INTERFACES[name], home):
-                    rows[step][column][home] = _marked(milliseconds)
-                    pings.append((ping, f"{step}, {column}, {home.__name__} home"))
+                await _run_steps(run, INTERFACES[name], home, results)
+            for step, milliseconds, ping in results:
+                rows[step][column][home] = _marked(milliseconds)
+                pings.append((ping, f"{step}, {column}, {home.__name__} home"))
         if rows:
             _print_table(title, columns.values(), rows, homes)
             ping, during = max(pings)
@@ -59,9 +61,8 @@ def _print_table(title, columns, rows, homes):
         print(table.line([step[0].upper() + step[1:], *cells]))
 
 
-async def _steps(run, steps, home):
-    """Return each step's name and milliseconds, and the longest wait of another client meanwhile."""
-    results = []
+async def _run_steps(run, steps, home, results):
+    """Add to `results` each step's name and milliseconds, and the longest wait of another client meanwhile."""
     async with run.arbiter(home, Listening) as ours, pinging(ours.socket) as take:
         ours.is_large, ours.mock, ours.tool_turn = home is seed.large, run.mock, partial(run.tool_turn, ours)
         await run.warm(ours, 2)
@@ -76,7 +77,6 @@ async def _steps(run, steps, home):
             return result
 
         await steps(ours, step)
-    return results
 
 
 def _marked(milliseconds):
