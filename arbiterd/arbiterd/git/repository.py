@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import os
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 
 from arbiterd.system.paths import within
@@ -47,11 +48,16 @@ def find(folder: str) -> Repository | None:
 
 
 def find_from_real_path(folder: str) -> Repository | None:
-    found = find_even_if_broken(folder, os.path.realpath(os.path.expanduser("~")))
+    found = find_even_if_broken(folder, _real_home(os.path.expanduser("~")))
     if found is None or not os.path.isfile(f"{found.git_dir}/HEAD"):
         return None
     # A `commondir` file here would send git to another repository's history.
     return None if os.path.lexists(f"{found.common_dir}/commondir") else found
+
+
+@lru_cache(maxsize=1)
+def _real_home(home: str) -> str:
+    return os.path.realpath(home)
 
 
 def find_even_if_broken(folder: str, home: str) -> Repository | None:

@@ -1,6 +1,7 @@
 """Whatever a sandbox can write is kept in folders outside the home, away from keys and the database."""
 
 import os
+from functools import lru_cache
 from pathlib import Path
 
 from arbiterd.system.paths import within
@@ -16,8 +17,14 @@ def roots(home: Path) -> list[str]:
     """
     chosen = os.environ.get("XDG_STATE_HOME", "")
     bases = [chosen, _DEFAULT] if os.path.isabs(chosen) else [_DEFAULT]
-    found = [os.path.realpath(os.path.expanduser(f"{base}/arbiter")) for base in bases]
-    return [os.path.realpath(f"{home}-state") if within(each, str(home)) else each for each in found]
+    return [_real_root(os.path.expanduser(f"{base}/arbiter"), str(home)) for base in bases]
+
+
+@lru_cache(maxsize=8)
+def _real_root(root: str, home: str) -> str:
+    """A root stays put while the daemon runs, and each tool call asks for it several times."""
+    real = os.path.realpath(root)
+    return os.path.realpath(f"{home}-state") if within(real, home) else real
 
 
 def home_key(home: Path) -> str:

@@ -15,6 +15,7 @@ from arbiterd.attachments import image_type
 from arbiterd.system.files import write_atomically
 
 FILE_BYTES = 8 * MIB
+_USUAL_BYTES = 64 * 1024
 
 _UMASK = os.umask(0o077)
 os.umask(_UMASK)
@@ -75,7 +76,10 @@ def load(path: str, *, large_images: bool = False) -> Version | None:
         return None
     with open(descriptor, "rb") as file:
         most = ATTACHMENT_BYTES if large_images and image_type(file.peek()) else FILE_BYTES
-        data = file.read(most + 1) or b""
+        # Python would allocate all of `most` for the smallest file.
+        data = file.read(_USUAL_BYTES) or b""
+        if len(data) == _USUAL_BYTES:
+            data += file.read(most + 1 - len(data)) or b""
         if len(data) > most:
             raise OSError(errno.EFBIG, f"Over {most // MIB} MiB, so use search or the shell", path)
         return Version(data)

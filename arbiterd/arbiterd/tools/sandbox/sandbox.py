@@ -237,8 +237,8 @@ class Sandbox:
         return [
             each
             for each in (*of_git, *own_code())
-            if os.path.exists(each) and os.path.realpath(each) == each
             if under(each, writable) and not under(each, asked) and not within(self.workspace, each)
+            if os.path.exists(each) and os.path.realpath(each) == each
         ]
 
     def _secrets(self, searched: list[str], visible: list[str], home: str) -> Iterator[str]:
