@@ -12,7 +12,8 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from pathlib import PurePath
 
 from arbiter_protocol.limits import MIB
 from arbiterd.system.programs import find_program
@@ -34,14 +35,15 @@ Match = tuple[str, int, int]  # This is a file's name, a line, and a column in b
 class Scope:
     """The files to look at. The program runs in `top`, and reads no ignore file above it.
 
-    `folder` and `excluded` are relative to `top`. `file_names` are globs that only save time: a program may return
-    other files too.
+    `folder`, `excluded` and `candidates` are relative to `top`. `file_names` are globs, and `candidates` the only
+    files that can be wanted. Both only save time: a program may return other files too.
     """
 
     top: str
     folder: str = ""
     file_names: Sequence[str] = ()
     excluded: Sequence[str] = ()
+    candidates: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
@@ -59,6 +61,11 @@ class Ripgrep:
 
     def list_files(self, scope: Scope) -> SearchCommand:
         return self._walk(scope, "--files")
+
+    def list_candidates(self, scope: Scope) -> SearchCommand:
+        """List the files that fit `file_names`, even some ignored ones. This spares the others the ignore rules."""
+        globs = (f"--glob=**/{each}" for each in scope.file_names)
+        return self._walk(replace(scope, file_names=()), "--files", *globs)
 
     def search(self, scope: Scope, pattern: str) -> SearchCommand:
         return self._walk(scope, *self._matching(pattern))
@@ -81,12 +88,12 @@ class Ripgrep:
         ]
         skipped = [*SKIPPED_NAMES, *(f"/{_escaped(each)}" for each in scope.excluded)]
         words = [self.path, "--no-config", "--null", "--hidden", "--no-require-git", *only_gitignore]
-        words += [f"--glob=!{each}" for each in skipped]
+        words += [*options, *(f"--glob=!{each}" for each in skipped)]  # The last glob that fits decides.
         if scope.file_names and not any(":" in each for each in scope.file_names):
             # With --glob, a file that matches would be searched even if .gitignore names it.
             words += [*(f"--type-add=wanted:{each}" for each in scope.file_names), "--type=wanted"]
-        words += ["--ignore-file=/dev/stdin", *options, "./"]
-        return SearchCommand(words, scope.top, "\n".join(_ignore_all_but(scope.folder)))
+        rules = _ignore_all_but_files(scope.candidates) if scope.candidates else _ignore_all_but(scope.folder)
+        return SearchCommand([*words, "--ignore-file=/dev/stdin", "./"], scope.top, "\n".join(rules))
 
 
 @dataclass(frozen=True)
@@ -145,6 +152,12 @@ def _ignore_all_but(folder: str) -> Iterator[str]:
         yield f"{above}/*"
         above += f"/{_escaped(name)}"
         yield f"!{above}/"
+
+
+def _ignore_all_but_files(names: Sequence[str]) -> list[str]:
+    """Return the lines of an ignore file that leaves only these files."""
+    kept = {str(each) for name in names for each in (name, *PurePath(name).parents[:-1])}
+    return ["*", *(f"!/{_escaped(each)}" for each in kept)]
 
 
 class SearchRunner:

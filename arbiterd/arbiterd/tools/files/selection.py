@@ -14,6 +14,8 @@ from arbiterd.tools.files.search_programs import GitGrep, Ripgrep, Scope, Search
 from arbiterd.tools.secrets.files import is_secret_entry
 
 _MOST_GLOBS = 256
+# A listing first finds the files whose names fit. Up to this many, only those are then checked against ignore rules.
+_MOST_CANDIDATES = 2000
 _BRACES = re.compile(r"(.*)\{([^{}]*)\}(.*)")
 
 
@@ -62,7 +64,14 @@ class FileSelection:
         return os.path.join(self.scope.top, name)
 
     def listed(self, most: int = sys.maxsize) -> Iterator[str]:
-        return filter(self.is_listed, sorted(self._runner.names(self._program.list_files(self.scope), most)))
+        scope = self.scope
+        if scope.file_names and "*" not in scope.file_names and isinstance(self._program, Ripgrep):
+            names = self._runner.names(self._program.list_candidates(scope), _MOST_CANDIDATES)
+            if not names:
+                return iter(())
+            if len(names) <= _MOST_CANDIDATES and all(map(str.isprintable, names)):
+                scope = replace(scope, candidates=names)
+        return filter(self.is_listed, sorted(self._runner.names(self._program.list_files(scope), most)))
 
     def is_listed(self, name: str) -> bool:
         """The name of a secret file is shown, but not what a secret folder holds."""

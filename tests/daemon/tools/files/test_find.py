@@ -6,11 +6,12 @@ import random
 import re
 import shutil
 import subprocess
+from fnmatch import fnmatchcase
 
 import pytest
 
 from arbiterd.tools.base import ToolError
-from arbiterd.tools.files import finding, search_programs
+from arbiterd.tools.files import finding, search_programs, selection
 from arbiterd.tools.files.selection import FileQuery
 from arbiterd.tools.secrets.masking import MASK
 from tests.support.tools import running
@@ -105,6 +106,22 @@ async def test_globs(tree):
         assert await tree.list(glob, path) == names, glob
     with pytest.raises(ToolError, match="alternatives"):
         await tree.list("{a,b}" * 40)
+
+
+@pytest.mark.parametrize("most_candidates", [2, 2000])
+async def test_a_glob_lists_just_those_of_all_files_that_fit_it(tree, monkeypatch, most_candidates):
+    monkeypatch.setattr(selection, "_MOST_CANDIDATES", most_candidates)
+    rng = random.Random(most_candidates)
+    parts = ["a", "b.c", "!c", "#d.c", "e f ", "[g].c", "h*", "i\\j.c", "{k}", "é:.c", "l\t.h"]
+    folders = ["", *("".join(f"{each}.c/" for each in rng.sample(parts, 1 + n % 2)) for n in range(12))]
+    tree.make({f"{folder}{name}": "" for folder in folders for name in rng.sample(parts, 5)})
+    rules = ["b.c", "/a*", "*.c/", "!*.h", "!b.c", "e*", "*c"]
+    tree.make({f"{folder}.gitignore": "\n".join(rng.sample(rules, 2)) for folder in folders[1::2]})
+    tree.make({".gitignore": "b.c.c/\n/a\nh*"})
+    everything = await finding.workspace_files(str(tree.root), tree.hidden)
+    for glob in ("*.c", "*.h", "a", "b*", "*c", "?d.c", "e*", "*[*]", "*:*", "*j.c"):
+        expected = [each for each in everything if fnmatchcase(os.path.basename(each), glob)]
+        assert await tree.list(glob) == (expected or NOTHING), glob
 
 
 async def test_patterns_mean_what_they_do_in_python(tree):
