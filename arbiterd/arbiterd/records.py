@@ -44,7 +44,8 @@ class Record(Entry, omit_defaults=True):
     drops_images: bool = False  # This trim takes the images of earlier entries, and none of their text.
     images_dropped: bool = False  # A trim has taken this entry's images. It is never stored.
     files: dict[str, bytes] | None = None  # The attachments' bytes, by hash, are stored apart.
-    files_chars: int = 0  # Attached files make up this much of the start of `text`. It is never stored.
+    text_with_files: str | None = None  # A model gets this in place of `text`. It is never stored.
+    files_chars: int = 0  # Attached files make up this much of the start of that. It is never stored.
     left_out: LeftOut | None = None  # This is set if `text` is an excerpt. It is never stored.
 
     def whole(self) -> Entry:

@@ -13,8 +13,12 @@ def loads(text: bytes) -> Any:
     try:
         return orjson.loads(text)
     except orjson.JSONDecodeError:
-        # With escaped backslashes spelled another way, every backslash starts an escape.
-        return orjson.loads(re.sub(_HALF_PAIR, "\ufffd".encode(), text.replace(rb"\\", rb"\u005c")))
+        return orjson.loads(without_half_pairs(text))
+
+
+def without_half_pairs(text: bytes) -> bytes:
+    # With escaped backslashes spelled another way, every backslash starts an escape.
+    return re.sub(_HALF_PAIR, "\ufffd".encode(), text.replace(rb"\\", rb"\u005c"))
 
 
 class Lines:

@@ -16,7 +16,6 @@ from arbiterd.providers.base import Image, Item, Prompt, Result, Round
 from arbiterd.providers.images.scaler import ScaledImage
 from arbiterd.records import Notes, Record
 from arbiterd.system.long_text import is_blank, pieces
-from arbiterd.tools.files.texts import encoding_note
 from arbiterd.tools.secrets.masking import with_mask_note
 
 BYTES_PER_TOKEN = 4.0
@@ -311,21 +310,12 @@ def _with_briefing(entry: Record, text: str) -> str:
 
 
 def _with_files_as_text(entry: Record) -> Record:
-    """Put the attached text files into a prompt's text. Only images stay attached, and no file's bytes are kept."""
+    """Only images stay attached, and no file's bytes are kept."""
     if not entry.attachments:
         return entry
-    texts, images, files = [], [], entry.files or {}
-    for each in entry.attachments:
-        if each.media_type.startswith("image/"):
-            images.append(each)
-        elif (data := files.get(each.sha256)) is None:
-            texts.append(f"[{each.name} was attached, but is not available]\n\n")
-        else:
-            content = data.decode("utf-8-sig", "replace")
-            note = encoding_note(data) if "\ufffd" in content else ""
-            texts += [f'<file name="{each.name}">\n{note}', content, "\n</file>\n\n"]
-    text, files_chars = "".join([*texts, entry.text]), sum(map(len, texts))
-    return replace(entry, text=text, files_chars=files_chars, attachments=tuple(images), files=None)
+    images = tuple(each for each in entry.attachments if each.media_type.startswith("image/"))
+    text = entry.text_with_files or entry.text
+    return replace(entry, text=text, text_with_files=None, attachments=images, files=None)
 
 
 def _as_json_object(arguments: str) -> str:

@@ -5,12 +5,13 @@ from arbiter_protocol.methods import turns as m
 from arbiterd.callers import Caller
 from arbiterd.daemon import Daemon
 from arbiterd.store.turns import approvals, turns
+from arbiterd.system.long_text import is_blank
 
 _BLANK = "There is nothing to send: `text` is blank."
 
 
 async def send(daemon: Daemon, caller: Caller, params: m.Send) -> m.Accepted:
-    if not params.attachments and (not params.text or params.text.isspace()):
+    if not params.attachments and is_blank(params.text):
         raise invalid(_BLANK)
     for rule in params.allow:
         daemon.require_rule(rule)
@@ -33,7 +34,7 @@ async def cancel(daemon: Daemon, caller: Caller, params: m.Cancel) -> None:
 
 
 async def edit(daemon: Daemon, caller: Caller, params: m.Edit) -> None:
-    if params.text is not None and not params.text.strip():
+    if params.text is not None and is_blank(params.text):
         raise invalid(_BLANK)
     loaded = await daemon.conversation(caller, params.conversation_id)
     await loaded.commit(lambda transaction: transaction.edit(params.turn_id, params.text, params.mode))

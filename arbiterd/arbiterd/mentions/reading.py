@@ -9,7 +9,8 @@ from arbiter_protocol.methods.mentions import MentionedFiles
 from arbiter_protocol.methods.turns import Upload
 from arbiterd.attachments import image_type
 from arbiterd.system.paths import within
-from arbiterd.tools.files import finding, texts
+from arbiterd.system.text import encoding_note
+from arbiterd.tools.files import finding
 from arbiterd.tools.files.disk import open_exactly
 from arbiterd.tools.files.resolving import is_private
 from arbiterd.tools.files.selection import FileQuery
@@ -91,11 +92,11 @@ class MentionReader:
             raise _NotAttached("it is neither UTF-8 text nor an image")
         text = mask(data.decode("utf-8-sig", "replace").replace("\r\n", "\n"))
         if len(text) <= self.max_chars and len(data) < self.max_chars * _BYTES_PER_CHAR:
-            return (texts.encoding_note(data) + with_mask_note(text)).encode(), None
+            return (encoding_note(data) + with_mask_note(text)).encode(), None
         start = text[: text.rfind("\n", 0, self.max_chars) + 1]
         lines = start.count("\n")
         part = f"first {lines:,} lines" if lines else f"first {self.max_chars:,} characters"
-        note = texts.encoding_note(data[: data.rfind(b"\n") + 1])
+        note = encoding_note(data[: data.rfind(b"\n") + 1])
         footer = f"[These are the {part}. For more, use read with offset {lines + 1}.]"
         shown = with_mask_note(f"{note}{start or text[: self.max_chars] + os.linesep}{footer}")
         return shown.encode(), f"{name} is long, so only its {part} were attached."

@@ -16,7 +16,7 @@ from arbiterd.checkpoints import selection
 from arbiterd.checkpoints.snapshots import EntryPair
 from arbiterd.git.listings import ChangedPath, as_text, parse_raw_diff
 from arbiterd.review.diff_repository import DiffRepository
-from arbiterd.tools.files.texts import is_utf8
+from arbiterd.system.text import is_utf8
 from arbiterd.tools.secrets.files import is_secret
 from arbiterd.tools.secrets.masking import MASK, secrets_in
 

@@ -61,9 +61,10 @@ class ConversationTransaction:
                 self._with_todo_briefing(each) if each.role in ("user", "summary") else each
                 for each in records
             ]
-            self._changes += entries.append(
+            stored = entries.append(
                 self.db, self.id, briefed, conversations.top_rank(self.db, self.tenant_id)
             )
+            self._changes += [entries.with_attached_text(self.db, self.id, each) for each in stored]
 
     def reset(self, marker: Record) -> None:
         if self._has_turn("running"):
@@ -331,7 +332,7 @@ class ConversationTransaction:
     def _prompt(self, turn: TurnToRun, text: str, steered: bool = False, notes: Notes | None = None) -> None:
         prompt = record(turn.agent, "user", text, turn_id=turn.turn_id, steered=steered, notes=notes)
         prompt.attachments = turn.options.attachments
-        self.append(entries.with_files(self.db, self.id, prompt, images=False))
+        self.append(prompt)
 
     def _end(self, turn_id: int, status: Status, error: str | None) -> None:
         turns.end(self.db, turn_id, status, error)

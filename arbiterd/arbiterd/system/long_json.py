@@ -2,6 +2,8 @@
 
 import asyncio
 import contextlib
+import re
+from collections.abc import Iterator
 from typing import Any
 
 import msgspec
@@ -12,6 +14,7 @@ from arbiterd.system.long_text import LONG, join
 
 _PIECE_BYTES = 65_536
 _LONGEST_CHARACTER = len(rb"\ud83c\udf89")
+_PAST_ANY_ESCAPE = re.compile(rb"[^\\]{6}")
 # Each level reads its bytes again, and each member costs a call, so JSON past these limits is parsed whole.
 _MOST_LEVELS = 8
 _MOST_MEMBERS = 1000
@@ -23,9 +26,25 @@ async def loads(data: bytes) -> Any:
 
 
 def _loads_in_pieces(data: bytes) -> Any:
-    with contextlib.suppress(ValueError, RecursionError):
+    with contextlib.suppress(ValueError):
+        return _document(data)
+    return _document(b"".join([framing.without_half_pairs(each) for each in _cut_between_escapes(data)]))
+
+
+def _cut_between_escapes(data: bytes) -> Iterator[bytes]:
+    start = 0
+    while start < len(data):
+        found = _PAST_ANY_ESCAPE.search(data, start + _PIECE_BYTES)
+        end = found.end() if found else len(data)
+        yield data[start:end]
+        start = end
+
+
+def _document(data: bytes) -> Any:
+    try:
         return _value(memoryview(msgspec.json.decode(data, type=msgspec.Raw)), _MOST_LEVELS)
-    return framing.loads(data)  # This repairs the JSON or says what is wrong with it.
+    except RecursionError:
+        raise ValueError("The JSON is nested too deeply.") from None
 
 
 def _value(data: memoryview, levels: int) -> Any:

@@ -1,5 +1,6 @@
 """Entries are appended, and read back a page at a time."""
 
+import codecs
 import contextlib
 import time
 from collections.abc import Iterator, Sequence
@@ -18,6 +19,7 @@ from arbiterd.excerpts import for_model
 from arbiterd.records import Notes, Record, page
 from arbiterd.store.engine.connection import Db
 from arbiterd.system import long_text
+from arbiterd.system.text import encoding_note
 
 # `details` is the record as JSON, less the fields that have a column.
 _IN_COLUMNS = b'{"id":0,"agent":"","role":"","text":"","status":"complete"'
@@ -32,6 +34,7 @@ _LAST_ID = 2**62
 def _details(entry: Record) -> str | None:
     rest = replace(entry, id=0, agent="", role="", text="", status="complete", created_at=0)
     rest.turn_id, rest.position, rest.files, rest.left_out = None, 0, None, None
+    rest.text_with_files, rest.files_chars = None, 0
     fields = msgspec.json.encode(rest)[len(_IN_COLUMNS) + 1 :]
     return "{" + fields.decode() if fields else None
 
@@ -156,7 +159,7 @@ def in_view(db: Db, conversation_id: int, agent: str) -> list[Record]:
                 continue
         if each.role == "shell":  # A model gets it as a note.
             continue
-        found.append(for_model(with_files(db, conversation_id, each, images=False), trims))
+        found.append(with_attached_text(db, conversation_id, for_model(each, trims)))
         if each.role == "reset":
             break
         if each.role == "trim":
@@ -204,12 +207,28 @@ def file(db: Db, conversation_id: int, sha256: str) -> bytes:
     raise not_found("attachment", sha256)
 
 
-def with_files(db: Db, conversation_id: int, entry: Record, *, images: bool = True) -> Record:
+def with_files(db: Db, conversation_id: int, entry: Record) -> Record:
     """Load an entry's attachments. An imported entry may name a file that is missing, which is skipped."""
     if entry.attachments:
         entry.files = {}
         for each in entry.attachments:
-            if images or not each.media_type.startswith("image/"):
-                with contextlib.suppress(ArbiterError):
-                    entry.files[each.sha256] = file(db, conversation_id, each.sha256)
+            with contextlib.suppress(ArbiterError):
+                entry.files[each.sha256] = file(db, conversation_id, each.sha256)
+    return entry
+
+
+def with_attached_text(db: Db, conversation_id: int, entry: Record) -> Record:
+    """Set an entry's `text_with_files`. This is done here, since a large file would hold up the event loop."""
+    parts = []
+    for each in (each for each in entry.attachments if not each.media_type.startswith("image/")):
+        try:
+            data = file(db, conversation_id, each.sha256)
+        except ArbiterError:
+            parts.append(f"[{each.name} was attached, but is not available]\n\n")
+            continue
+        content = long_text.decode(data.removeprefix(codecs.BOM_UTF8), "replace")
+        note = encoding_note(data) if "\ufffd" in content else ""
+        parts += [f'<file name="{each.name}">\n{note}', content, "\n</file>\n\n"]
+    entry.text_with_files = long_text.join([*parts, entry.text]) if parts else None
+    entry.files_chars = sum(map(len, parts))
     return entry

@@ -92,7 +92,9 @@ def add(
 
 
 def edit(db: Db, turn_id: int, text: str | None, mode: Mode | None) -> None:
-    rows.update(db, "turns", turn_id, text=text, mode=mode)
+    rows.update(db, "turns", turn_id, mode=mode)
+    if text is not None:
+        db.execute("UPDATE turns SET text = CAST(? AS TEXT) WHERE id = ?", (long_text.encode(text), turn_id))
 
 
 def take_next(db: Db, conversation_id: int, steering: str | None = None) -> tuple[TurnToRun, str] | None:

@@ -9,6 +9,7 @@ from msgspec import Struct
 from arbiterd.attachments import image_type
 from arbiterd.store.tools import edits
 from arbiterd.store.tools.edits import SeenFile
+from arbiterd.system.text import encoding_note
 from arbiterd.tools.base import PreparedCall, ToolContext, ToolError, ToolImage, ToolResult, tool
 from arbiterd.tools.files import disk, pages, texts
 from arbiterd.tools.files.missing import not_found
@@ -44,7 +45,7 @@ async def read(arguments: ReadArguments, context: ToolContext) -> PreparedCall:
         text = version.data.decode("utf-8-sig", "replace").replace("\r\n", "\n")
         if not (target.secret or arguments.unmask):
             text = mask(text)  # This comes before paging, since a page may start inside a key.
-        lines, note = texts.lines(text), texts.encoding_note(version.data)
+        lines, note = texts.lines(text), encoding_note(version.data)
         max_chars = context.max_result_chars - len(target.with_tmp_note(note)) - _FOOTER_CHARS
         page, shown = pages.page(lines, arguments.offset, arguments.limit, max_chars)
         unread = before.unread if before and before.sha256 == version.sha256 else [(1, len(lines))]

@@ -11,13 +11,12 @@ from itertools import groupby, islice
 from typing import TypeVar
 
 from arbiter_protocol.limits import MIB
-from arbiterd.system.text import first_few
+from arbiterd.system.text import first_few, is_utf8
 from arbiterd.tools.base import ToolError
 from arbiterd.tools.files.disk import open_exactly
 from arbiterd.tools.files.matching_lines import START_BYTES, UTF16_MARKS, is_binary, read_lines
 from arbiterd.tools.files.search_programs import GitGrep, Match, Ripgrep, SearchRunner, choose_program
 from arbiterd.tools.files.selection import FileQuery, FileSelection, UnsafeIgnoreFile
-from arbiterd.tools.files.texts import is_utf8
 from arbiterd.tools.secrets.files import is_secret
 
 T = TypeVar("T")

@@ -6,6 +6,7 @@ from difflib import SequenceMatcher
 from itertools import groupby, islice
 from typing import Any
 
+from arbiterd.system.text import is_utf8
 from arbiterd.tools.base import ToolError
 from arbiterd.tools.files.nearest import nearest_lines
 from arbiterd.tools.secrets.masking import MASK, mask, secrets_in
@@ -26,21 +27,6 @@ def decode(data: bytes) -> str:
 
 def encode(text: str) -> bytes:
     return text.encode("utf-8", "surrogateescape")
-
-
-def is_utf8(data: bytes) -> bool:
-    try:
-        data.decode()
-    except UnicodeDecodeError:
-        return False
-    return True
-
-
-def encoding_note(data: bytes) -> str:
-    """Return a warning for a model if the file is not UTF-8, and otherwise an empty string."""
-    if is_utf8(data):
-        return ""
-    return "[This file is not UTF-8. Each \ufffd stands for bytes in another encoding.]\n"
 
 
 def lines(text: str) -> list[str]:
