@@ -106,6 +106,7 @@ def work_for_a_day(home, model, terminal, server, version, npmrc=""):
 
     window.enter("Tidy up")
     window.wait_for("Tidied.")
+    window.wait_gone("Esc stops")
     assert not (work / "src").exists()
     (work / "mine.txt").write_text("This is saved between turns, while the server runs.")
     window.enter("/rewind")

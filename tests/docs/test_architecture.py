@@ -57,7 +57,7 @@ def test_a_class_name_means_one_thing():
 
 def test_the_examples_add_a_tool_a_method_and_a_slash_command(home, model, terminal, tmp_path):
     for package in PACKAGES:
-        shutil.copytree(ROOT / package, tmp_path / package)
+        shutil.copytree(ROOT / package, tmp_path / package, ignore=shutil.ignore_patterns("*.pyc.*"))
     for path, code in re.findall(r"(?s)```python\n# (\S+)\n(.*?)```", ARCHITECTURE.read_text()):
         (tmp_path / path).write_text(code)
     search_path = os.pathsep.join(str((tmp_path / package).parent) for package in PACKAGES)

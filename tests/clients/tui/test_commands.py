@@ -8,6 +8,7 @@ from arbiter_protocol.methods.conversations import Create, Get
 from tests.support.chat import Chat
 from tests.support.git import commit_all, needs_git, sh
 from tests.support.script import Say, call
+from tests.support.waiting import eventually
 
 
 async def test_chat_commands_do_all_that_the_sidebar_does(attach, client, home):
@@ -45,7 +46,7 @@ async def test_chat_commands_do_all_that_the_sidebar_does(attach, client, home):
     await tui.enter("/chat purge 2")
     await tui.press("y")
     await tui.sees("Erased “Paint” [2].")
-    assert home.sql("SELECT id FROM conversations WHERE id < 4") == [(1,), (3,)]
+    await eventually(lambda: home.sql("SELECT id FROM conversations WHERE id < 4") == [(1,), (3,)])
 
 
 async def test_help_lists_commands_and_keys(tui):

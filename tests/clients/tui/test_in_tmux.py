@@ -107,7 +107,7 @@ def test_a_stream_rewrites_only_its_own_rows_and_leaves_a_reader_in_place(termin
     hold.set()
     window.resize(100, 30)
     window.wait_gone("is working")
-    assert re.search(r"old message \d+;", window.screen())[0] == top
+    wait_until(lambda: re.findall(r"old message \d+;", window.screen())[:1] == [top], window.screen)
     window.keys("C-End")
     window.wait_for("Finis.")
 

@@ -1,7 +1,10 @@
 import asyncio
 import json
 import os
+import sys
 import threading
+
+import pytest
 
 from arbiter_protocol.methods.context import Reset
 from arbiter_protocol.methods.conversations import Update
@@ -11,6 +14,16 @@ from tests.support.script import Say, call
 from tests.support.tools import Driver
 
 KEY = "sk-ant-api03-" + "a1B2" * 22
+
+
+@pytest.fixture
+def daemon(home, request):
+    """Git gets all the time that it needs on a busy machine, unless a test gives another limit."""
+    code = "from arbiterd import main; from arbiterd.agents.prompt import git_status"
+    code += (
+        f"; git_status._SECONDS = {getattr(request, 'param', 30)}; import sys; del sys.argv[0]; main.main()"
+    )
+    return home.start(wrapper=[sys.executable, "-P", "-c", code])
 
 
 def prefix_bytes(request):
@@ -52,6 +65,7 @@ async def test_the_changed_files_are_listed_again_with_a_turns_first_tool_result
 
 
 @needs_git
+@pytest.mark.parametrize("daemon", [0.3], indirect=True)
 async def test_a_slow_git_status_is_given_up_and_not_tried_again(chat, model, home):
     commit_all(home.work, {"a.py": "a"})
     index = home.work / ".git/index"
@@ -59,9 +73,10 @@ async def test_a_slow_git_status_is_given_up_and_not_tried_again(chat, model, ho
     os.mkfifo(index)  # Git waits for ever to open this.
     await chat.turn("one")
     (home.work / "index").rename(index)
+    model.script(call("read", path="a.py"))
     await chat.turn("two")
     assert "branch main.\n\nRun git status" in model.requests[0].notes[-1]
-    assert model.requests[1].notes[-1] == ""
+    assert [each.notes[-1] for each in model.requests[1:]] == ["", ""]
 
 
 @needs_git

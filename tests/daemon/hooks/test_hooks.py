@@ -39,13 +39,14 @@ async def test_a_before_hook_refuses_by_exiting_failing_or_hanging(chat, home, m
         f"""echo noise; case "$(cat)" in
             *forbidden*) echo "Not that one." >&2; exit 2;; *crash*) exit 1;; *hang*) sleep {seconds};; esac""",
     )
-    home.configure(
-        tables=hooks({"on": "before_tool", "tool": "Shell|mcp*", "command": check, "timeout_seconds": 1})
-    )
+    hook = {"on": "before_tool", "tool": "Shell|mcp*", "command": check}
+    home.configure(tables=hooks(hook | {"timeout_seconds": 1}))
+    assert "time limit of 1 s" in (await use("shell", command="touch hang")).text
+    await eventually(lambda: not running(seconds))
+    home.configure(tables=hooks(hook))
     refused = await use("shell", command="touch forbidden")
     assert refused.text == "A hook of the user's refused this call. Not that one." and not use.asked
     assert "exited with code 1" in (await use("shell", command="touch crash")).text
-    assert "time limit of 1 s" in (await use("shell", command="touch hang")).text and not running(seconds)
     assert (await use("shell", command="touch fine")).status == "complete"
     assert (await use("write", path="forbidden.txt", content="x")).status == "complete"
     assert sorted(each.name for each in home.work.iterdir()) == ["fine", "forbidden.txt"]

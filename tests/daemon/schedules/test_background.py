@@ -121,7 +121,7 @@ async def test_schedules_and_loops_outwait_a_failing_disk(home, client, model, f
     model.respond = lambda seen: Say("pong" if seen.last == "ping" else "LOOP_DONE")
     number = (await client.call(StartLoop("work"))).conversation_id
     await eventually(lambda: model.requests)
-    due = (await client.call(CreateSchedule("in 2 seconds", "ping"))).scheduled_task.next_fire_at
+    due = (await client.call(CreateSchedule("in 4 seconds", "ping"))).scheduled_task.next_fire_at
     with fault(home):
         hold.set()
         await reaches(client, GetStatus(), lambda status: status.write_error and time.time() > due + 0.2)

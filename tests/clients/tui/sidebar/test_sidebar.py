@@ -5,6 +5,7 @@ from arbiter_protocol.methods.folders import CreateFolder
 from tests.support import seeding
 from tests.support.chat import Chat
 from tests.support.script import Fail, Say, call
+from tests.support.waiting import eventually
 
 
 def titles(tui):
@@ -119,7 +120,8 @@ async def test_the_trash_restores_and_purges_after_naming_the_title(attach, clie
     await tui.press("Enter Enter p")
     await tui.press("y")
     await tui.sees("The trash is empty.")
-    assert home.sql("SELECT title, deleted_at FROM conversations") == [("Paint", 0), ("Tides", 0)]
+    left = [("Paint", 0), ("Tides", 0)]
+    await eventually(lambda: home.sql("SELECT title, deleted_at FROM conversations") == left)
 
 
 async def test_rows_show_what_unwatched_conversations_are_doing_and_ring(attach, client, model, home):

@@ -149,10 +149,14 @@ async def test_jobs_end_with_their_conversation_or_the_daemon_and_the_agent_is_t
 
 @needs_bubblewrap
 async def test_a_job_is_stopped_once_it_could_read_a_secret(use, chat, home, model):
+    async def says_up(job_id):
+        return "up" in (await chat.client.call(GetJobOutput(job_id))).text
+
     (secret := home.work / ".env").write_text("old")
     for change in (lambda: (home.work / "tls.key").touch(), lambda: (home.work / "new").replace(secret)):
         await use("shell", command="echo up; sleep 600", background=True, timeout=0.01)
-        await eventually(lambda: chat.state.jobs)
+        [job] = await eventually(lambda: chat.state.jobs)
+        await eventually(lambda number=job.id: says_up(number))
         (home.work / "new").write_text("hush")
         secret.write_text("changed in place, so still covered")
         with socket.socket(socket.AF_UNIX) as own:
