@@ -26,5 +26,10 @@ def started_by(leader: int) -> dict[int, str]:
     return found
 
 
+def children(pid: int) -> list[int]:
+    """Return the children of a process that has one thread. Raises `OSError` if Linux does not list them."""
+    return [int(each) for each in Path(f"/proc/{pid}/task/{pid}/children").read_text().split()]
+
+
 def _all_pids() -> list[int]:
     return [int(name) for name in os.listdir("/proc") if name.isdigit()] if os.path.isdir("/proc") else []

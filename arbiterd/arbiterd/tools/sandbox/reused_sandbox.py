@@ -13,7 +13,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from arbiter_protocol.tasks import Tasks
-from arbiterd.tools import processes
+from arbiterd.tools import process_tree, processes
 from arbiterd.tools.sandbox.commands import CommandResult, CommandRunner, RunningCommand
 
 # The shell's standard output is a socket, from which it also reads what to run.
@@ -98,9 +98,8 @@ class _Shell:
 
     def _mounts(self) -> bytes:
         """Return Linux's list of the sandbox's mounts, or nothing if it cannot be read."""
-        outside = self.started.running.pid
         with contextlib.suppress(OSError, ValueError):
-            [inside] = Path(f"/proc/{outside}/task/{outside}/children").read_text().split()
+            [inside] = process_tree.children(self.started.running.pid)
             return Path(f"/proc/{inside}/mountinfo").read_bytes()
         return b""
 

@@ -89,8 +89,16 @@ def _visible_secrets(sandbox: Sandbox | None, leader: int) -> list[str]:
     inside = [
         pid for pid, name in process_tree.started_by(leader).items() if name == "bwrap" and pid != leader
     ]
+    inside = list(filter(_has_started_its_command, inside))
     secrets = replace(sandbox, turn_cache=TurnCache()).layout().covered
     return [each for each in secrets if any(_is_shown(each, f"/proc/{pid}/root{each}") for pid in inside)]
+
+
+def _has_started_its_command(bubblewrap: int) -> bool:
+    """Until it has, bubblewrap itself still sees all the host's files."""
+    with contextlib.suppress(OSError):
+        return bool(process_tree.children(bubblewrap))
+    return True
 
 
 def _is_shown(real: str, in_sandbox: str) -> bool:
