@@ -267,21 +267,24 @@ class OrphanReaper:
         self.mark = {f"ARBITER_JOB_{os.urandom(12).hex()}": "1"}
 
     async def __aenter__(self) -> "OrphanReaper":
-        self._sweeper = await asyncio.create_subprocess_exec(
-            *("/bin/sh", "-c", _SWEEPER, "sh", *self.mark),
-            stdin=asyncio.subprocess.PIPE,
-            stderr=asyncio.subprocess.DEVNULL,
+        self._sweeper = subprocess.Popen(  # This returns as soon as /bin/sh has started.
+            ("/bin/sh", "-c", _SWEEPER, "sh", *self.mark),
+            bufsize=0,
+            stdin=subprocess.PIPE,
+            stderr=subprocess.DEVNULL,
             env={"PATH": os.defpath},
             start_new_session=True,
         )
+        self._exit = subprocesses.watch_exit(self._sweeper)
         return self
 
     def spare(self) -> None:
         """For a command that ended by itself, and may have opened a browser or an editor on purpose."""
         assert self._sweeper.stdin
-        self._sweeper.stdin.write(b"\n")
+        with contextlib.suppress(BrokenPipeError):
+            self._sweeper.stdin.write(b"\n")
 
     async def __aexit__(self, *error: object) -> None:
         assert self._sweeper.stdin
         self._sweeper.stdin.close()
-        await self._sweeper.wait()
+        await asyncio.shield(self._exit)
