@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import weakref
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
@@ -29,6 +28,7 @@ from arbiterd.agents.loop import Sender
 from arbiterd.agents.prepared import PreparedAgent
 from arbiterd.conversations.approvals import WaitingApprovals
 from arbiterd.conversations.contexts import Contexts
+from arbiterd.conversations.draft import Draft
 from arbiterd.conversations.flusher import Flusher
 from arbiterd.conversations.publisher import EventPublisher
 from arbiterd.conversations.runner import Runner, log_fault
@@ -48,7 +48,6 @@ from arbiterd.store.store import Store
 from arbiterd.store.tools.rules import RuleScope
 from arbiterd.store.transaction import CommittedChange, ConversationTransaction
 from arbiterd.store.turns import partials, turns
-from arbiterd.system.long_text import skip_blanks
 
 T = TypeVar("T")
 
@@ -84,8 +83,7 @@ class LoadedConversation:
         self._runner = Runner(self, deps.services, deps.default_sender(tenant_id), on_idle)
         self._deps = deps
         self._writes = self._holds = 0
-        self._draft_dirty = False
-        self._draft_author: weakref.ref[object] | None = None
+        self.draft = Draft(self._publisher, deps.flusher, self._save_draft)
         self._streams = StreamBuffer(self._publisher.publish_stream, self._save_streams)
         self._contexts = Contexts(deps.store, self.id)
         self._waits = Waits(deps.store, tenant_id, self.id)
@@ -102,7 +100,7 @@ class LoadedConversation:
 
     @property
     def dirty(self) -> bool:
-        return bool(self._writes or self._draft_dirty or self._streams.dirty)
+        return bool(self._writes or self.draft.dirty or self._streams.dirty)
 
     @property
     def pinned(self) -> bool:
@@ -183,10 +181,10 @@ class LoadedConversation:
 
     def flush(self) -> None:
         self._streams.flush()
-        if self._draft_dirty:
-            self._draft_dirty, draft = False, self.state.draft
-            self._deps.flusher.forget(self)
-            self._submit(lambda db: snapshots.save_draft(db, self.id, draft), None, retry_until_saved=True)
+        self.draft.flush()
+
+    def _save_draft(self, text: str) -> None:
+        self._submit(lambda db: snapshots.save_draft(db, self.id, text), None, retry_until_saved=True)
 
     def _save_streams(self, streams: list[Stream], saved: Callable[[], None]) -> None:
         write = self._submit(
@@ -279,7 +277,7 @@ class LoadedConversation:
 
         def accepted(turn_id: int) -> None:
             self._runner.set_sender(sender, [turn_id])
-            self._clear_sent_draft(sent.text, author)
+            self.draft.clear_if_sent(sent.text, author)
 
         return await self.commit(
             change, before_publish=accepted, before_turn=partial(self._runner.read_ahead, sender)
@@ -352,23 +350,6 @@ class LoadedConversation:
     def detach(self, subscriber: Subscriber) -> None:
         self._publisher.subscribers.pop(subscriber, None)
         self.flush()
-
-    def set_draft(self, text: str, author: object) -> None:
-        self._draft_author = weakref.ref(author)
-        if text != self.state.draft:
-            self._draft_dirty = True
-            self._deps.flusher.at_next_autosave(self)
-            self._publisher.publish(events.DraftChanged(text))
-
-    def _clear_sent_draft(self, sent: str, author: object) -> None:
-        """Clear the draft if this message is it. Someone else's message that only starts alike is not."""
-        draft, start = self.state.draft.strip(), skip_blanks(sent)
-        if not self.state.draft or not sent.startswith(draft, start):
-            return
-        own = self._draft_author is not None and self._draft_author() is author
-        if own or skip_blanks(sent, start + len(draft)) == len(sent):
-            self.set_draft("", author)
-            self.flush()
 
     # What a turn asks for, as `TurnConversation` declares it
 

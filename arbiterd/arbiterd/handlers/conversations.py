@@ -194,7 +194,7 @@ async def set_draft(daemon: Daemon, caller: Caller, params: m.SetDraft) -> None:
     if len(params.text) > limits.DRAFT_CHARS:
         raise ArbiterError(Code.LIMIT, f"A saved draft holds at most {limits.DRAFT_CHARS:,} characters.")
     loaded = await daemon.conversation(caller, params.conversation_id)
-    loaded.set_draft(params.text, author=caller)
+    loaded.draft.set(params.text, author=caller)
     if params.save:
         loaded.flush()
         await daemon.store.drained()
