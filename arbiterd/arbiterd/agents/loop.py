@@ -177,8 +177,8 @@ class TurnLoop:
             return HostFacts(conversation.conversation.cwd)
         early, self.early_facts = self.early_facts, None
         facts = await early if early else None
-        if facts is None or facts.workspace != conversation.conversation.cwd:
-            host = self.services.toolbox.host
+        host, workspace = self.services.toolbox.host, conversation.conversation.cwd
+        if facts is None or facts.workspace != workspace or facts.settings is not host.config.settings:
             facts = await read_host_facts(host, self._tool_environment(), conversation.conversation)
         if saving := conversation.save_project(facts.workspace, facts.project, facts.branch):
             await asyncio.shield(saving)

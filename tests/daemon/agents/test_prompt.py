@@ -171,7 +171,7 @@ async def test_a_turn_gets_the_instructions_of_the_moment_when_it_starts(chat, m
     (home.work / "AGENTS.md").write_text("rule-old")
     model.script(Say("first", hold=(hold := threading.Event())))
     await chat.send("one")
-    await chat.until(lambda state: state.streams)
+    await chat.until(lambda state: state.partial)
     queued = await chat.send("two")
     (home.work / "AGENTS.md").write_text("rule-new")
     hold.set()

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 from arbiter_protocol.types import Conversation
 from arbiterd.git.repository import project_and_branch_of
+from arbiterd.settings.config import Settings
 from arbiterd.tools.host import Host
 from arbiterd.tools.instruction_folders import InstructionFolders
 from arbiterd.tools.instructions import agents_md, skills
@@ -18,6 +19,7 @@ class HostFacts:
     """What a turn finds on the host as it starts. A guest gets the empty default."""
 
     workspace: str = ""
+    settings: Settings | None = None  # These were in force as the reading began.
     folders: InstructionFolders | None = None
     instruction_files: Sequence[InstructionFile] = ()
     skills: Sequence[Skill] = ()  # These are the skills that a model may load.
@@ -33,6 +35,7 @@ def read_host_facts(
 ) -> asyncio.Future[HostFacts]:
     """Start reading at once, in a thread."""
     workspace, task_project = conversation.cwd, conversation.project if conversation.task else ""
+    settings = host.config.settings
 
     def read() -> HostFacts:
         folders = InstructionFolders.find(host, environment, workspace, task_project)
@@ -40,6 +43,7 @@ def read_host_facts(
         project, branch = project_and_branch_of(workspace, folders.workspace or workspace, folders.checkout)
         return HostFacts(
             workspace,
+            settings,
             folders,
             agents_md.for_system_prompt(folders),
             [each for each in found if each.for_model],
