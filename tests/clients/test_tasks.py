@@ -77,6 +77,13 @@ async def test_a_set_up_is_cancelled_from_either_client_and_leaves_nothing(chat,
     assert not task.checkout.exists()
     await eventually(lambda: not running(seconds))
 
+    project.sh("mkdir lib; cd lib; touch $(seq 1000)")
+    project.configure(setup=f"sleep {seconds}", copy=["lib"])
+    turn_id = await task.send("This is cancelled while its files are copied.")
+    await eventually((task.checkout / "lib").exists)
+    await task.call(Cancel)
+    assert ((await task.wait(turn_id)).state, task.checkout.exists()) == ("interrupted", False)
+
 
 async def test_a_landing_is_cancelled_from_either_client_and_a_failed_one_reaches_the_inbox(client, home):
     project = Project(home)

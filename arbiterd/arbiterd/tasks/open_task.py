@@ -15,7 +15,7 @@ from arbiterd.store.tasks import Task
 from arbiterd.tasks import saving, starting
 from arbiterd.tasks.cancellation import Cancellation
 from arbiterd.tasks.landing import merging, settling
-from arbiterd.tasks.messages import listed, readable
+from arbiterd.tasks.messages import listed, logged, readable
 from arbiterd.tasks.project_commands import ProjectCommands
 from arbiterd.tasks.records import TaskRecords
 from arbiterd.tasks.repositories import branches, checkouts, snapshots
@@ -95,7 +95,8 @@ class OpenTask:
             commands = await ProjectCommands.of(self.host, self.task, sender, cancellation)
             remarks = await starting.fill_checkout(self.project, self.task, refs, commands, progress)
         except (Exception, asyncio.CancelledError):
-            await checkouts.erase(self.task.checkout)
+            with logged(self.task.id):
+                await checkouts.erase(self.task.checkout)
             raise
         self.task = await self.records.save(replace(self.task, ready=True))
         return remarks

@@ -76,9 +76,16 @@ class ProjectCommands:
             await self._run("The set-up command", self.settings.setup, checkout, network, copied)
 
     async def _copy_files(self, checkout: str) -> list[str]:
-        unmatched = await asyncio.to_thread(
-            checkouts.copy_files, self.task.project, checkout, self.settings.copy
+        copying = asyncio.get_running_loop().run_in_executor(
+            None, checkouts.copy_files, self.task.project, checkout, self.settings.copy
         )
+        try:
+            unmatched = await asyncio.shield(copying)
+        except asyncio.CancelledError:
+            await asyncio.wait(
+                [copying]
+            )  # Otherwise the thread would fill the checkout again once it is erased.
+            raise
         return [f"The project has no {listed(unmatched)} to copy."] if unmatched else []
 
     async def _copied_paths(self, folder: str) -> list[str]:
