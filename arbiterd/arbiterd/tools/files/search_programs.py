@@ -63,7 +63,7 @@ class Ripgrep:
         return self._walk(scope, "--files")
 
     def list_candidates(self, scope: Scope) -> SearchCommand:
-        """List the files that fit `file_names`, even some ignored ones. This spares the others the ignore rules."""
+        """List the files that fit `file_names`, even ignored ones. Ripgrep then checks no file against ignore rules."""
         globs = (f"--glob=**/{each}" for each in scope.file_names)
         return self._walk(replace(scope, file_names=()), "--files", *globs)
 

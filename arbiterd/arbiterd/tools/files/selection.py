@@ -65,7 +65,9 @@ class FileSelection:
 
     def listed(self, most: int = sys.maxsize) -> Iterator[str]:
         scope = self.scope
-        if scope.file_names and "*" not in scope.file_names and isinstance(self._program, Ripgrep):
+        # Ripgrep would enter an ignored folder whose name fits, and few folders have an extension.
+        have_extensions = all(re.search(r".\.\w+$", each) for each in scope.file_names)
+        if scope.file_names and have_extensions and isinstance(self._program, Ripgrep):
             names = self._runner.names(self._program.list_candidates(scope), _MOST_CANDIDATES)
             if not names:
                 return iter(())

@@ -119,7 +119,7 @@ async def test_a_glob_lists_just_those_of_all_files_that_fit_it(tree, monkeypatc
     tree.make({f"{folder}.gitignore": "\n".join(rng.sample(rules, 2)) for folder in folders[1::2]})
     tree.make({".gitignore": "b.c.c/\n/a\nh*"})
     everything = await finding.workspace_files(str(tree.root), tree.hidden)
-    for glob in ("*.c", "*.h", "a", "b*", "*c", "?d.c", "e*", "*[*]", "*:*", "*j.c"):
+    for glob in ("*.c", "*.h", "a", "b*", "*c", "?d.c", "e*", "*[*]", "*:.c", "*j.c"):
         expected = [each for each in everything if fnmatchcase(os.path.basename(each), glob)]
         assert await tree.list(glob) == (expected or NOTHING), glob
 
