@@ -14,7 +14,8 @@ from arbiterd.system.long_text import LONG, join
 
 _PIECE_BYTES = 65_536
 _LONGEST_CHARACTER = len(rb"\ud83c\udf89")
-_PAST_ANY_ESCAPE = re.compile(rb"[^\\]{6}")
+# The end of a match is neither inside an escape, nor between the halves of a surrogate pair.
+_PAST_ANY_ESCAPE = re.compile(rb"[^\\]{6}|[^\\](?=\\u(?![dD][c-fC-F]))")
 # Each level reads its bytes again, and each member costs a call, so JSON past these limits is parsed whole.
 _MOST_LEVELS = 8
 _MOST_MEMBERS = 1000
