@@ -45,7 +45,7 @@ class Record(Entry, omit_defaults=True):
     images_dropped: bool = False  # A trim has taken this entry's images. It is never stored.
     files: dict[str, bytes] | None = None  # The attachments' bytes, by hash, are stored apart.
     text_with_files: str | None = None  # A model gets this in place of `text`. It is never stored.
-    files_chars: int = 0  # Attached files make up this much of the start of that. It is never stored.
+    files_chars: int = 0  # Files make up this much of the start of `text_with_files`. It is never stored.
     left_out: LeftOut | None = None  # This is set if `text` is an excerpt. It is never stored.
 
     def whole(self) -> Entry:

@@ -310,7 +310,7 @@ def _with_briefing(entry: Record, text: str) -> str:
 
 
 def _with_files_as_text(entry: Record) -> Record:
-    """Only images stay attached, and no file's bytes are kept."""
+    """Return the entry with its attached text files in `text`, only images attached, and no file's bytes."""
     if not entry.attachments:
         return entry
     images = tuple(each for each in entry.attachments if each.media_type.startswith("image/"))

@@ -127,7 +127,10 @@ class Runner:
         self._senders.update(dict.fromkeys(turn_ids, sender))
 
     def read_ahead(self, sender: Sender) -> None:
-        """Read the host for the turn that this sender is about to start. A task's checkout may not be ready yet."""
+        """Start reading the instructions and skills for the turn that this sender is about to start.
+
+        A task's turn reads them itself, since its checkout may not be ready yet.
+        """
         conversation = self._conversation.conversation
         if sender.owner and not (conversation.task or sender.unattended):
             facts = read_host_facts(self._services.toolbox.host, sender.environment, conversation)

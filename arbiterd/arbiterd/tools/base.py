@@ -84,13 +84,13 @@ class ToolContext:
 
         A task has its project's, since git never opens a task's repository outside the sandbox.
         """
+
+        def choose_folder() -> str:
+            return self.project if self.host.task_folder(os.path.realpath(self.workspace)) else self.workspace
+
         cache = self.turn_cache
-        if "task folder" not in cache:
-            cache["task folder"] = await asyncio.to_thread(
-                lambda: self.host.task_folder(os.path.realpath(self.workspace))
-            )
+        folder = await cache.once_async("folder of tracked secrets", lambda: asyncio.to_thread(choose_folder))
         if refresh or "tracked secrets" not in cache:
-            folder = self.project if cache["task folder"] else self.workspace
             cache["tracked secrets"] = await tracked.find(folder, refresh=refresh)
         secrets: tracked.TrackedSecrets = cache["tracked secrets"]
         return secrets

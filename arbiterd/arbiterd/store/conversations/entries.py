@@ -218,7 +218,7 @@ def with_files(db: Db, conversation_id: int, entry: Record) -> Record:
 
 
 def with_attached_text(db: Db, conversation_id: int, entry: Record) -> Record:
-    """Set an entry's `text_with_files`. This is done here, since a large file would hold up the event loop."""
+    """Set an entry's `text_with_files`, and return it. On the store's thread, a large file holds up no client."""
     parts = []
     for each in (each for each in entry.attachments if not each.media_type.startswith("image/")):
         try:
