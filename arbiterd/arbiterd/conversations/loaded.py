@@ -337,8 +337,11 @@ class LoadedConversation:
         self._publisher.subscribe(subscriber, tail, older)
 
     async def wait(self, turn_id: int) -> TurnState:
+        def is_shown_running() -> bool:
+            return bool(self._writes and self.state.turn and self.state.turn.turn_id == turn_id)
+
         with self.keep_loaded():
-            return await self._waits.until_turn_stops(turn_id)
+            return await self._waits.until_turn_stops(turn_id, is_shown_running)
 
     async def wait_for_answers(self) -> None:
         """Wait until no question is open, and no turn runs that might ask one."""

@@ -19,12 +19,12 @@ class Waits:
         self._by_turn: WeakValueDictionary[int, asyncio.Event] = WeakValueDictionary()
         self._updated: asyncio.Event | None = None
 
-    async def until_turn_stops(self, turn_id: int) -> TurnState:
-        """Wait until the turn is neither queued nor running."""
+    async def until_turn_stops(self, turn_id: int, is_shown_running: Callable[[], bool]) -> TurnState:
+        """Wait until the turn is neither queued nor running. A reader can see its end before clients are told."""
         while True:
             changed = self._by_turn.setdefault(turn_id, asyncio.Event())
             turn = await self._store.read(turns.get, self._id, turn_id)
-            if turn.state not in ("queued", "running"):
+            if turn.state not in ("queued", "running") and not is_shown_running():
                 return turn
             await changed.wait()
 
