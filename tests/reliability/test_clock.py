@@ -50,7 +50,10 @@ async def test_a_running_daemon_corrects_schedules_loops_and_the_list(correct_cl
 
     correct_clock()
     await older.turn("hello")
-    assert (await listed(client))[0].id == older.id
+    assert [each.id for each in await listed(client) if each.id in (older.id, newer.id)] == [
+        older.id,
+        newer.id,
+    ]
     late_loop = (await client.call(StartLoop("work"))).conversation_id
     await reaches(client, GetLoop(late_loop), lambda loop: loop.state == "done")
     order = [late_loop, older.id, newer.id, early_loop]

@@ -118,11 +118,11 @@ async def test_a_call_that_races_with_a_stop_is_either_made_or_refused(home, mod
     requests += [("conversation.fork", {"conversation_id": each}) for each in ids]
     requests.insert(50, ("daemon.stop", {"restart": restart}))
     reader, writer = await asyncio.open_unix_connection(paths.socket_path())
-    for number, (method, params) in enumerate(requests):
-        writer.write(
-            json.dumps({"jsonrpc": "2.0", "id": number, "method": method, "params": params}).encode()
-        )
-        writer.write(b"\n")
+    lines = (
+        json.dumps({"jsonrpc": "2.0", "id": number, "method": method, "params": params}) + "\n"
+        for number, (method, params) in enumerate(requests)
+    )
+    writer.write("".join(lines).encode())
     replies = [json.loads(line) async for line in reader]
     writer.close()
     await asyncio.to_thread(home.process.wait)

@@ -81,7 +81,7 @@ async def test_a_fork_whose_source_is_purged_midway_leaves_no_text(home):
         await daemon.ask(Purge(chat))
         with pytest.raises(ArbiterError):
             await fork
-        await eventually(lambda: not home.sql("SELECT 1 FROM entries LIMIT 1"), 10)
+        await eventually(lambda: not home.sql("SELECT 1 FROM entries LIMIT 1"))
 
 
 async def test_the_queue_holds_a_bounded_amount_of_text(home, model, monkeypatch):

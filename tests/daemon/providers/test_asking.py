@@ -19,7 +19,7 @@ from arbiterd.providers.http.faults import refusal
 from arbiterd.records import ProviderState
 from tests.support.adapters import PNG, Heard, ask, endpoint, hello
 from tests.support.script import Fail, Raw, Say, event
-from tests.support.waiting import eventually
+from tests.support.waiting import PATIENCE, eventually
 
 KEY = "sk-secret/0123456789"
 WHOLE = event({"choices": [{"delta": {"content": "fine"}, "finish_reason": "stop"}]})
@@ -126,9 +126,10 @@ async def test_a_stall_times_out_and_is_retried(stall, home, model, models):
     assert "stalled" in sink.activities[0]
 
 
-async def test_a_finished_reply_does_not_wait_for_the_server_to_close(model, models):
+async def test_a_finished_reply_does_not_wait_for_the_server_to_close(model, models, monkeypatch):
+    monkeypatch.setattr("arbiterd.providers.http.transport._USAGE_SECONDS", 600)
     model.script(Raw([WHOLE, b"data: [DONE]\n\n"], hang=True))
-    assert (await ask(models)).text == "fine"
+    assert (await asyncio.wait_for(ask(models), PATIENCE)).text == "fine"
     assert len(model.requests) == 1
 
 

@@ -81,6 +81,7 @@ async def test_a_tools_image_reaches_every_api_and_goes_with_a_fork_an_export_an
         assert "[image]" in model.summaries[-1].last
         await daemon.ask(Delete(fork))
         await daemon.ask(Purge(fork))
+        await daemon.eraser.erase()
     with closing(sqlite3.connect(home.path / "tenants.db")) as db:
         assert db.execute("SELECT count(*) FROM attachments").fetchall() == [(0,)]
 

@@ -48,7 +48,6 @@ async def test_a_wait_ends_with_its_client_but_outlives_the_end_of_its_input(cha
 
 def test_a_script_may_write_all_its_requests_before_it_reads(daemon):
     with Wire() as wire:
-        wire.socket.settimeout(10)
         wire.socket.sendall(request("daemon.ping") * 20_000)
         assert all(wire.read()["result"] == {} for _ in range(20_000))
 

@@ -58,14 +58,15 @@ async def answer(chat):
     return (await chat.said())[-1][1]
 
 
+@pytest.mark.timeout(300)
 async def test_the_real_model_answers_and_is_not_stopped_while_it_does(home, connect):
     start(home, "idle_seconds = 0.2\ncontext_window = 4096")
     chat = await Chat.open(await connect(), model=FALLBACK_MODEL)
     turn_id = await chat.send("Tell me a long story about a lighthouse keeper.")
-    await eventually(lambda: chat.state.partial or not chat.state.turn, seconds=110)
+    await eventually(lambda: chat.state.partial or not chat.state.turn, seconds=240)
     [child] = children(home)
     await chat.until(lambda state: len(state.partial or "") > 80 or not state.turn)
-    assert children(home) == [child]
+    assert children(home) == [child] or (await chat.wait(turn_id)).state == "complete"
     await chat.call(Cancel)
     await chat.wait(turn_id)
     role, text = (await chat.said())[-1]

@@ -68,7 +68,7 @@ async def test_auto_stays_usable_and_prints_no_tracked_value(use, chat, client, 
         ("shell", {"command": "grep -r PASSWORD ."}),
         ("shell", {"command": "git log -p --color | tee /tmp/log"}),
         ("shell", {"command": 'git log -p | while read -rn1 c; do printf %s "${c:-\n}"; done | grep PASS'}),
-        ("shell", {"command": "git grep DB", "background": True}),
+        ("shell", {"command": "git grep DB", "background": True, "timeout": 30}),
         ("search", {"pattern": "PASSWORD|token", "path": "/tmp/log"}),
     ]:
         assert MASK in (await use(name, **arguments)).text and not use.asked, arguments
