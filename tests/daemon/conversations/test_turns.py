@@ -180,13 +180,14 @@ async def test_the_title_is_the_first_words_and_then_the_models(chat, model):
     await chat.until(lambda state: state.conversation.title == "A Better Title")
 
 
-async def test_the_users_title_wins_over_the_models(chat, model):
+async def test_the_users_title_wins_over_the_models(chat, model, home):
     hold = threading.Event()
     model.title = lambda seen: Say("Too Late", hold=hold)
     await chat.turn("hello")
     await eventually(lambda: any(each.purpose == "title" for each in model.seen))
     await chat.call(Update, title="Mine")
     hold.set()
+    await eventually(lambda: home.sql("SELECT 1 FROM side_calls"))
     await chat.turn("more")
     assert chat.state.conversation.title == "Mine"
 
