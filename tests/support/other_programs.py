@@ -6,6 +6,7 @@ TIME = "2026-03-01T10:00:00Z"
 PNG = base64.b64encode(b"\x89PNG pixels").decode()
 PI_HEADER = {"type": "session", "version": 3, "id": "p1", "timestamp": TIME, "cwd": "/work/app"}
 GEMINI_HEADER = {"sessionId": "g1", "projectHash": "f00d", "startTime": TIME}
+GEMINI_THANKS = "Got it. Thanks for the additional context!"
 
 
 def text(said, **rest):
@@ -85,6 +86,7 @@ GEMINI = [
         "$set": {
             "messages": [
                 gemini(5, "user", "<state_snapshot>It was read.</state_snapshot>"),
+                gemini("5a", "gemini", GEMINI_THANKS),
                 gemini(2, "gemini", "less"),
             ]
         }

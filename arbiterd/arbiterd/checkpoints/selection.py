@@ -22,7 +22,7 @@ _USUAL_MODES = (0o644, 0o664, 0o755, 0o775)
 
 @dataclass
 class Selection:
-    """The files to save with their sizes, those that are gone, and the rest as `Snapshot` describes them."""
+    """The files to save with their sizes, those that are gone, and the rest as `CheckoutSnapshot` describes them."""
 
     saved: dict[str, int] = field(default_factory=dict)
     gone: list[str] = field(default_factory=list)

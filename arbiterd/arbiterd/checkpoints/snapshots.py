@@ -14,7 +14,7 @@ from typing import Any
 
 from arbiterd.git import blobs as git_blobs
 from arbiterd.git import commands
-from arbiterd.git.listings import DiffSide, join_lines, parse_raw_diff
+from arbiterd.git.listings import SUBMODULE_MODE, DiffSide, join_lines, parse_raw_diff
 from arbiterd.git.repository import Repository
 from arbiterd.store.tools.checkpoints import StoreRow
 from arbiterd.system import state_folders
@@ -65,6 +65,10 @@ class CheckoutSnapshot:
 class TreeEntry:
     git_mode: int
     blob: str
+
+    @property
+    def is_submodule(self) -> bool:
+        return self.git_mode == int(SUBMODULE_MODE, 8)
 
 
 # This is a file before and after. None stands for no file.

@@ -12,7 +12,7 @@ from arbiterd.system.text import code_fence
 
 
 def as_message(comments: Sequence[DiffComment], workspace: str) -> str:
-    """It blocks: use a thread."""
+    """Return the message that asks the agent to address the comments. It blocks: use a thread."""
     opening = "Please address my review comments on your changes."
     if (found := repository.find(workspace)) and found.top != os.path.realpath(workspace):
         opening += f" Paths start at {as_text(found.top)}."
@@ -20,7 +20,7 @@ def as_message(comments: Sequence[DiffComment], workspace: str) -> str:
 
 
 def send_key(comments: Sequence[DiffComment]) -> str:
-    """The same comments get the same key, so a crash between sending and deleting them cannot send them twice."""
+    """Return a key that depends only on the comments, so that a crash before their deletion cannot send them twice."""
     import hashlib
 
     return f"comments-{hashlib.sha256(msgspec.json.encode(comments)).hexdigest()[:32]}"

@@ -9,14 +9,17 @@ import contextlib
 import os
 import re
 import stat
-from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+import string
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from arbiterd.checkpoints import versions
 from arbiterd.checkpoints.snapshots import EntryPair, TreeEntry
 from arbiterd.checkpoints.versions import FileOnDisk, SavedVersion
 from arbiterd.review.diff_repository import DiffRepository, Replacement
+
+_PUNCTUATION_AND_SPACE = (string.punctuation + string.whitespace).encode()
 
 
 @dataclass(frozen=True)
@@ -100,28 +103,54 @@ def merge(data: bytes, undoing: Iterable[Replacement], later: Sequence[Replaceme
     lines = re.findall(rb"[^\n]*\n|[^\n]+", data)
     replaced = {number for each in later for number in range(each.start, each.end)}
     touching: dict[int, set[Replacement]] = defaultdict(set)
-    inserted: dict[int, list[bytes]] = defaultdict(list)
     for each in later:
-        inserted[each.start] += each.lines
         for number in range(each.start, each.end + 1):
             touching[number].add(each)
-    dropped, overlaps = set(replaced), False
+    chosen, overlaps = list(later), False
     for each in undoing:
         own = range(each.start, each.end)
         near = {other for number in (*own, each.end) for other in touching.get(number, ())}
         clashing = [other for other in near if other.start < each.end and each.start < other.end]
-        put_back = {line for other in (clashing if own else near) for line in other.lines}
-        kept = [line for line in each.lines if line not in put_back]
-        if each in near or (each.lines and not kept and replaced.issuperset(own)):
+        missing = _not_put_back(each, clashing if own else near)
+        if each in near or (each.lines and not missing and replaced.issuperset(own)):
             continue  # They undid this part themselves.
-        overlaps |= bool(clashing) or len(kept) < len(each.lines)
+        overlaps |= bool(clashing) or len(missing) < len(each.lines)
         if not (own and replaced.issuperset(own)):
-            dropped.update(own)
-            inserted[each.start] += kept
+            chosen.append(Replacement(each.start, each.end, missing))
+    return _with_replacements(lines, chosen), overlaps
+
+
+def _not_put_back(undo: Replacement, others: Collection[Replacement]) -> tuple[bytes, ...]:
+    """Return the lines of `undo` that the other replacements have not already put back.
+
+    Unrelated edits often share a blank line or a bracket. If nothing else is shared, such lines count as put back
+    only when all of `undo` is in exactly its old place.
+    """
+    size = len(undo.lines)
+    for other in others:
+        starts_with_it = other.start == undo.start and other.lines[:size] == undo.lines
+        ends_with_it = other.end == undo.end and other.lines[-size:] == undo.lines
+        if starts_with_it or ends_with_it:
+            return ()
+    shared = Counter(undo.lines) & Counter(line for other in others for line in other.lines)
+    if not any(line.strip(_PUNCTUATION_AND_SPACE) for line in shared):
+        return undo.lines
+    missing = []
+    for line in undo.lines:
+        if shared[line]:
+            shared[line] -= 1
+        else:
+            missing.append(line)
+    return tuple(missing)
+
+
+def _with_replacements(lines: Sequence[bytes], replacements: Iterable[Replacement]) -> bytes:
+    """Make the replacements in order. Lines that are inserted before a line also precede what replaces that line."""
     result: list[bytes] = []
-    for number in range(len(lines) + 1):
-        result += inserted.get(number, ())
-        if number < len(lines) and number not in dropped:
-            result.append(lines[number])
+    done = 0
+    for each in sorted(replacements, key=lambda each: (each.start, each.end)):
+        result += [*lines[done : each.start], *each.lines]
+        done = max(done, each.end)
+    result += lines[done:]
     ended = (line if line.endswith(b"\n") else line + b"\n" for line in result[:-1])
-    return b"".join([*ended, *result[-1:]]), overlaps
+    return b"".join([*ended, *result[-1:]])

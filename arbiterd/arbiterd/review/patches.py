@@ -24,7 +24,6 @@ PATCH_BYTES = 8 * MIB
 FILE_BYTES = 8 * MIB
 COMPARED_BYTES = 128 * MIB
 MOST_FILES = 10_000
-SUBMODULE = 0o160000
 _LISTED_FILES = 1000
 
 _TOO_LARGE = f"it is over {FILE_BYTES // MIB} MiB"
@@ -172,7 +171,7 @@ def _add_left_out(diff: Diff, reasons: Mapping[str, str]) -> None:
 
 
 def _blobs(pair: EntryPair) -> list[str]:
-    return [each.blob for each in pair if each and each.git_mode != SUBMODULE]
+    return [each.blob for each in pair if each and not each.is_submodule]
 
 
 def _paths_to_search(sections: list[_FilePatch]) -> list[str]:

@@ -15,7 +15,6 @@ from arbiterd.git.listings import as_text
 from arbiterd.records import record
 from arbiterd.review import other_authors, turn_changes
 from arbiterd.review.other_authors import OwnChange
-from arbiterd.review.patches import SUBMODULE
 from arbiterd.review.service import Comparison, ConversationDiffs
 from arbiterd.review.turn_changes import TurnChanges
 from arbiterd.tasks.messages import listed, readable
@@ -112,7 +111,7 @@ class Reverter:
         assert comparison.task
         if entry is None or entry.git_mode == SYMLINK:
             return entry
-        if entry.git_mode == SUBMODULE:
+        if entry.is_submodule:
             raise conflict(f"{readable(path)} is a submodule. Use git to move it back.")
         if (project := await Project.find(comparison.task.repository.top)) is None:
             raise conflict(f"The project {comparison.task.repository.top} is gone.")

@@ -4,11 +4,12 @@ import asyncio
 import tempfile
 from pathlib import Path
 
+from arbiter_protocol.errors import conflict
 from arbiterd.checkpoints import selection
 from arbiterd.checkpoints.scanning import IgnoredPaths
 from arbiterd.checkpoints.service import Checkpoints
 from arbiterd.checkpoints.snapshots import CheckoutSnapshot, SnapshotStore, borrowing
-from arbiterd.git.listings import SUBMODULE_MODE, join_lines, join_paths
+from arbiterd.git.listings import join_lines, join_paths
 from arbiterd.store.conversations import entries
 from arbiterd.store.tools import checkpoints
 from arbiterd.system import state_folders
@@ -22,7 +23,10 @@ from arbiterd.tasks.starting import StartingPoint
 
 
 async def starting_point(source: OpenTask, service: Checkpoints, before: int | None) -> StartingPoint:
-    """The first checkpoint after the entry has the files as they stood. With none, no turn has changed them since."""
+    """Return the commit and files for a fork that ends before the entry `before`, or at the end if that is None.
+
+    The first checkpoint after the entry has the files as they stood. With none, no turn has changed them since.
+    """
     project, task, db = source.project, source.task, source.records.store
     now, later = (await source.snapshot()).refs, []
     if before is not None:
@@ -31,7 +35,11 @@ async def starting_point(source: OpenTask, service: Checkpoints, before: int | N
     if not later:
         return StartingPoint(project, task.target, TaskRefs(now.start, now.head, now.files), is_fork=True)
     store = service.store(later[0].store)
-    saved = await store.load(later[0].before)
+    try:
+        saved = await store.load(later[0].before)
+    except FileNotFoundError:
+        problem = f"Checkpoints are missing from {store.folder}, so the task can be forked only from its end."
+        raise conflict(problem) from None
     head = saved.refs[""].get("HEAD", now.start)
     await _copy_commit(store, project, head, known=now.head)
     files = await _copy_files(store, saved, source, head)
@@ -46,7 +54,7 @@ async def starting_point(source: OpenTask, service: Checkpoints, before: int | N
 
 
 async def _copy_commit(store: SnapshotStore, project: Project, commit: str, known: str) -> None:
-    """The project lacks a commit that the agent made and then amended within one turn."""
+    """Copy a commit from the checkpoints if the project lacks it, as when the agent amended it within one turn."""
     if not await project.resolve(f"{commit}^{{commit}}"):
         pack = await store.git(
             *("pack-objects", "--quiet", "--revs", "--stdout"),
@@ -63,9 +71,7 @@ async def _copy_files(store: SnapshotStore, saved: CheckoutSnapshot, source: Ope
     the commit are written to a temporary folder, where the project's git reads them.
     """
     [changes] = await store.tree_differences([(await source.project.tree_of(head), saved.tree)])
-    submodules = [
-        path for path, (old, _) in changes.items() if old and old.git_mode == int(SUBMODULE_MODE, 8)
-    ]
+    submodules = [path for path, (old, _) in changes.items() if old and old.is_submodule]
     skipped = IgnoredPaths([*saved.unsaved, *submodules, *filter(None, saved.refs)])
     written = [path for path, (_, new) in changes.items() if new and path not in skipped]
     removed = [path for path, (_, new) in changes.items() if not new and path not in skipped]

@@ -128,3 +128,11 @@ async def test_comments_outlast_a_kill_and_go_as_one_message(home, client, conne
     await chat.call(SetComment, DiffComment("5", "a", "private"))
     await chat.call(Purge)
     await eventually(lambda: home.sql("SELECT * FROM diff_comments") == [])
+
+
+async def test_a_deleted_line_goes_back_before_the_line_that_the_user_edited(home, chat, turn):
+    commit_all(home.work, {"a.py": "check(f)\ndelete(f)\n"})
+    await turn("sed -i 1d a.py")
+    (home.work / "a.py").write_text("delete(f, now)\n")
+    await chat.call(RevertFile, "a.py")
+    assert (home.work / "a.py").read_text() == "check(f)\ndelete(f, now)\n"

@@ -115,6 +115,15 @@ async def test_a_fork_has_the_files_as_they_stood_even_within_a_turn(project, cl
     assert project.sh("git show HEAD:two.crlf | wc -c; cat one.txt two.crlf") == "2\n1\n2"
 
 
+async def test_without_its_checkpoints_a_task_is_forked_only_from_its_end(project, client, home):
+    task = await project.task(client, "echo 1 > one.txt")
+    shutil.rmtree(home.path / "checkpoints")
+    prompt = next(each for each in await task.history() if each.role == "user")
+    with pytest.raises(ArbiterError, match=r"Checkpoints are missing .* only from its end"):
+        await task.call(Fork, prompt.id)
+    assert project.sh("cat one.txt", (await task.call(Fork)).cwd) == "1"
+
+
 async def test_an_accepted_plan_puts_a_task_back_in_auto(project, client, model):
     task = await project.task(client, permissions="plan")
     model.script(Say("Add a file."), call("write", path="new.txt", content="new"))

@@ -1,11 +1,15 @@
 import asyncio
+import os
 import subprocess
+import threading
 
 import pytest
 
 from arbiter_protocol.errors import ArbiterError
-from arbiter_protocol.methods.conversations import Fork
+from arbiter_protocol.methods.conversations import Create, Fork
 from arbiter_protocol.methods.jobs import ListJobs, StopJob
+from arbiter_protocol.methods.tasks import CleanTask, Land
+from tests.support import in_process
 from tests.support.script import call
 from tests.support.tools import needs_bubblewrap
 from tests.support.waiting import eventually, wait_until
@@ -81,12 +85,62 @@ async def test_landings_take_turns_and_the_agent_resolves_a_conflict(project, cl
     await eventually(lambda: heard.exists() and "conflicts with main" in heard.read_text())
 
     await two.run("git commit -qam two && git merge main", fails=True)
-    with pytest.raises(ArbiterError, match="conflict markers"):
+    with pytest.raises(ArbiterError, match=r"unresolved conflict in a\.txt"):
         await two.land()
     await two.run("sed -i '/^[<=>]/d' a.txt")
     assert (await two.summary()).files == ("a.txt",)
+    await two.run("git commit -qam merged")
     await two.land()
     assert project.sh("git status -s; sed -n 5,6p a.txt; tail -1 b.txt") == "two\none\n1"
+
+
+async def test_an_uncommitted_merge_never_undoes_the_users_commits(project, client):
+    task = await project.task(client, "echo 1 > one.txt; git add -A; git commit -qm one")
+    project.sh(
+        "mkdir build lib; echo x > build/x; echo k > server.key; echo 2 >> b.txt; git add -f build server.key b.txt;"
+        "git update-index --add --cacheinfo 160000,$(git rev-parse HEAD),lib; git commit -qm mine"
+    )
+    await task.run("git merge --no-commit main")
+    before = project.state()
+    with pytest.raises(ArbiterError, match="A merge is in progress") as raised:
+        await task.land()
+    assert "commit" in raised.value.data["prompt"] and project.state() == before
+    await task.call(CleanTask)
+    await task.land()
+    assert project.sh("git diff --name-status main@{1} main") == "A\tone.txt"
+
+
+@pytest.mark.parametrize("options", ["", "--squash"])
+async def test_a_conflict_without_markers_does_not_land(project, client, options):
+    change = r"printf '\0{0}' > data; ln -s {0} link; git add -A; git commit -qm {0}"
+    task = await project.task(client, "echo 1 >> b.txt;" + change.format("agent"))
+    project.sh("rm b.txt;" + change.format("user"))
+    before = project.state()
+    await task.run(f"git merge {options} main", fails=True)
+    with pytest.raises(ArbiterError, match=r"unresolved conflict in b\.txt, data.* link"):
+        await task.land()
+    await task.call(CleanTask)
+    with pytest.raises(ArbiterError, match="conflicts with main"):
+        await task.land()
+    assert project.state() == before
+
+
+async def test_the_event_loop_never_looks_at_the_users_files(project, home, monkeypatch):
+    on_the_loop, stat = [], os.stat
+
+    def watched(path, **options):
+        if threading.current_thread() is threading.main_thread():
+            on_the_loop.append(str(path))
+        return stat(path, **options)
+
+    async with in_process.running(home) as daemon:
+        task = await daemon.ask(Create(cwd=str(project.path), isolate=True))
+        project.sh("echo 1 >> b.txt", task.cwd)
+        project.sh("git update-index --skip-worktree b.txt; rm b.txt")
+        monkeypatch.setattr(os, "stat", watched)
+        await daemon.ask(Land(task.id))
+    assert project.sh("git show main:b.txt") == "b\n1"
+    assert [each for each in on_the_loop if "b.txt" in each or "arbiter-landing" in each] == []
 
 
 async def test_the_check_runs_in_the_sandbox_on_the_merged_result(project, client):

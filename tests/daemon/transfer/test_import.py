@@ -13,6 +13,7 @@ from arbiter_protocol.methods.conversations import Purge, Search
 from arbiter_protocol.methods.transfer import Import
 from arbiterd.records import record
 from arbiterd.transfer.importing.merge import Merge
+from tests.support import other_programs as other
 from tests.support.chat import Chat
 from tests.support.pasts import bring, chatgpt, claude, claude_chat, lines, listed, messages
 from tests.support.script import Say
@@ -68,6 +69,63 @@ async def test_importing_again_adds_only_what_is_new_and_attached_clients_see_it
     await client.call(Purge(made))
     assert (await bring(client, path)).created == 1
     assert home.sql("SELECT count(*) FROM sources WHERE conversation_id = ?", made) == [(0,)]
+
+
+SAID = [
+    (1, "user", "covered"),
+    (2, "assistant", "covered too"),
+    (3, "user", "kept"),
+    (4, "assistant", "kept too"),
+]
+SUMMARY = "All about numbers."
+IN_GEMINI = [other.gemini(n, role.replace("assistant", "gemini"), text) for n, role, text in SAID]
+COMPACTED = {
+    "pi": lines(
+        other.PI_HEADER,
+        *(other.pi(n, n - 1, role, text) for n, role, text in SAID[:2]),
+        {"type": "model_change", "id": "m", "parentId": "2"},
+        other.pi(3, "m", "user", "kept"),
+        other.pi(4, 3, "assistant", "kept too"),
+        {"type": "compaction", "id": "5", "parentId": "4", "summary": SUMMARY, "firstKeptEntryId": "m"},
+    ),
+    "pi's first format": lines(
+        other.PI_HEADER,
+        *({"type": "message", "message": {"role": role, "content": text}} for _, role, text in SAID),
+        {"type": "compaction", "summary": SUMMARY, "firstKeptEntryIndex": 3},
+    ),
+    "opencode": json.dumps(
+        other.opencode_export(
+            *(other.opencode(n, role, other.text(text)) for n, role, text in SAID),
+            other.opencode(5, "user", {"type": "compaction", "tail_start_id": "msg_3"}),
+            other.opencode(6, "assistant", other.text(SUMMARY), summary=True),
+        )
+    ),
+    "opencode's newer format": json.dumps(
+        other.opencode_export(
+            *(other.opencode(n, role, other.text(text)) for n, role, text in SAID),
+            other.opencode(5, "compaction", summary=SUMMARY, recent="kept\nkept too"),
+        )
+    ),
+    "Claude Code": lines(
+        *(claude(n, n - 1, role, text) for n, role, text in SAID),
+        {"type": "system", "uuid": "5", "compactMetadata": {"preservedSegment": {"headUuid": "3"}}},
+        claude(6, 5, "user", SUMMARY, isCompactSummary=True),
+    ),
+    "Gemini CLI": lines(
+        other.GEMINI_HEADER,
+        *IN_GEMINI,
+        other.gemini(5, "user", f"Here it is. <state_snapshot>{SUMMARY}</state_snapshot>"),
+        {"$set": {"messages": [other.gemini(6, "gemini", other.GEMINI_THANKS), *IN_GEMINI[2:]]}},
+    ),
+}
+
+
+@pytest.mark.parametrize("program", COMPACTED)
+async def test_the_model_sees_the_messages_that_an_imported_summary_left_out(client, home, model, program):
+    [made] = (await bring(client, home.work / "s.jsonl", COMPACTED[program])).conversation_ids
+    await (await Chat.open(client, made)).turn("go on")
+    sent = "\n".join(text for _, text in model.requests[-1].messages)
+    assert SUMMARY in sent and "kept\nkept too" in sent and "covered" not in sent
 
 
 async def test_a_running_conversation_is_left_for_later(client, home, model):

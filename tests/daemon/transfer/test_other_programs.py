@@ -24,7 +24,7 @@ def file(tmp_path_factory):
 def test_pi_keeps_the_live_branch_and_shows_prompts_as_typed(file):
     read = Read(file, lines(*other.PI))
     assert read.said == [
-        ("user", "Read it\n\na.txt:\n````\nleeks\n````"),
+        ("user", "Read it\n\na.txt:\n```\nleeks\n```"),
         ("assistant", ""),
         ("tool", "missing"),
         ("notice", "!ls\na.txt"),
@@ -50,7 +50,21 @@ def test_gemini_applies_updates_and_rewinds_and_finds_the_workspace(tmp_path):
         ("notice", "Compressed."),
     ]
     assert (read.conversations[0].title, read.conversations[0].cwd) == ("Leeks", "/work/app")
-    assert (read.records[1].reasoning, read.skipped) == ("Plan\nRead it", [INJECTED, ABANDONED])
+    assert (read.records[1].reasoning, read.skipped) == ("Plan\nRead it", [INJECTED, ABANDONED, INJECTED])
+
+
+@pytest.mark.parametrize(
+    "prompt", ["What is <state_snapshot> for?", "<state_snapshot>a</state_snapshot> Explain this."]
+)
+def test_a_gemini_prompt_that_mentions_the_summarys_tag_stays_a_prompt(file, prompt):
+    said = [other.gemini(1, "user", prompt), other.gemini(2, "gemini", "Leek")]
+    for text in (lines(other.GEMINI_HEADER, *said), json.dumps(other.GEMINI_HEADER | {"messages": said})):
+        assert Read(file, text).said == [("user", prompt), ("assistant", "Leek")]
+
+
+def test_a_quoted_file_cannot_close_its_fence(file):
+    read = Read(file, lines(other.PI_HEADER, other.pi(1, None, "user", '<file name="a.md">\n````\n</file>')))
+    assert read.said == [("user", "a.md:\n`````\n````\n`````")]
 
 
 @pytest.mark.parametrize("indent", [None, 2])
@@ -100,7 +114,7 @@ def test_a_claude_ai_zip_keeps_documents_and_the_order_of_calls(file):
         archive.writestr("conversations.json", json.dumps(other.CLAUDE_AI))
     read = Read(file)
     assert read.said == [
-        ("user", "Read it\n\n[b.png]\n\na.txt:\n````\nleeks\n````"),
+        ("user", "Read it\n\n[b.png]\n\na.txt:\n```\nleeks\n```"),
         ("assistant", ""),
         ("tool", "In March"),
         ("assistant", "Sow in March."),

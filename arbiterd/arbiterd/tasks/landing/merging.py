@@ -1,8 +1,6 @@
 """Merges a task's work into its target branch."""
 
 import asyncio
-import contextlib
-import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
@@ -21,11 +19,10 @@ from arbiterd.tasks.repositories import branches, checkouts, snapshots
 from arbiterd.tasks.repositories.agent_repository import AgentRepository
 from arbiterd.tasks.repositories.project import Project, operation_in_progress
 from arbiterd.tasks.repositories.snapshots import TaskSnapshot
-from arbiterd.tools.files import disk
 
 _ATTEMPTS = 3
 _WRONG_USAGE = 129
-_CONFLICT_MARKER = re.compile(rb"^(<{7}|>{7}) ", re.MULTILINE)
+_HOW_TO_RESOLVE = "Resolve the conflicts so that both sides' intent is kept, and commit."
 
 
 class AgentCanMend(ArbiterError):
@@ -97,12 +94,14 @@ class Lander:
         raise conflict(f"{self.branch} moved during each of {_ATTEMPTS} checks. Land again when it is quiet.")
 
     async def _require_finished_work(self) -> None:
-        checkout = self.agent.task.checkout
-        what = await asyncio.to_thread(operation_in_progress, f"{checkout}/.git")
-        if what and not self.snapshot.state.merging:
-            raise AgentCanMend(f"{what} is in progress in the task's checkout.", "Finish or abort it.")
-        if marked := await asyncio.to_thread(_with_conflict_markers, checkout, self.snapshot):
-            raise AgentCanMend(f"{listed(marked)} still has conflict markers.", "Resolve them, and commit.")
+        if unmerged := self.snapshot.state.unmerged:
+            raise AgentCanMend(
+                f"The task's checkout has an unresolved conflict in {listed(unmerged)}.", _HOW_TO_RESOLVE
+            )
+        if what := await asyncio.to_thread(operation_in_progress, f"{self.agent.task.checkout}/.git"):
+            raise AgentCanMend(
+                f"{what} is in progress in the task's checkout.", "Finish it and commit, or abort it."
+            )
         await saving.require_no_nested_work(self.agent, self.snapshot)
 
     async def _merge(self, old: str, work: str) -> str:
@@ -114,8 +113,9 @@ class Lander:
             tree = await self._merged_tree(old, work)
         else:
             tree = self.snapshot.refs.files
-            has_message = not self.request.message or work != self.snapshot.refs.head
-            if has_message and not (await project.git("rev-list", "-1", "--merges", f"{old}..{work}")).text:
+            needs_commit_for_message = bool(self.request.message) and work == self.snapshot.refs.head
+            has_merges = bool((await project.git("rev-list", "-1", "--merges", f"{old}..{work}")).text)
+            if not needs_commit_for_message and not has_merges:
                 return work
         return await project.commit(
             tree, [old, work], self.request.message or f"Merge {self.agent.task.branch}"
@@ -131,7 +131,7 @@ class Lander:
         if merged.code:
             raise AgentCanMend(
                 f"The task conflicts with {self.branch} in {listed(conflicts) or 'a renamed folder'}.",
-                f"{self._how_to_merge} Resolve the conflicts so that both sides' intent is kept, and commit.",
+                f"{self._how_to_merge} {_HOW_TO_RESOLVE}",
             )
         return tree
 
@@ -175,12 +175,3 @@ async def show_target(agent: AgentRepository, branch: str, commit: str) -> None:
     if await asyncio.to_thread(snapshots.has_checkout, agent.task):
         await branches.write_refs(agent.project, agent.task, target=commit)
         await agent.show_target(branch, commit)
-
-
-def _with_conflict_markers(checkout: str, snapshot: TaskSnapshot) -> list[str]:
-    def is_marked(path: str) -> bool:
-        with contextlib.suppress(OSError):
-            return bool((found := disk.load(f"{checkout}/{path}")) and _CONFLICT_MARKER.search(found.data))
-        return False
-
-    return list(filter(is_marked, snapshot.state.unmerged))

@@ -13,7 +13,7 @@ import contextlib
 import errno
 import os
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -21,6 +21,7 @@ from pathlib import Path
 import msgspec
 
 from arbiter_protocol.errors import conflict
+from arbiterd.checkpoints import versions
 from arbiterd.git.listings import SUBMODULE_MODE, ChangedPath, DiffSide, join_paths, parse_raw_diff
 from arbiterd.store.tasks import Landing
 from arbiterd.system import files
@@ -91,7 +92,7 @@ class UserCheckout:
 
     async def finish(self) -> list[str]:
         """Put the new files in place. Returns those that were left alone, as the user has changed them since."""
-        if not (self._staging / "plan").exists():
+        if not await asyncio.to_thread((self._staging / "plan").exists):
             return []
         changes = await self._changes()
         if not await asyncio.to_thread(self._holds_lock):  # The user removed it after a crash.
@@ -100,7 +101,8 @@ class UserCheckout:
             await self._take_lock()
             await self._stage_index(changes)
         skipped = await asyncio.to_thread(self._replace_files, changes)
-        if (index := self._staging / "index").exists():
+        index = self._staging / "index"
+        if await asyncio.to_thread(index.exists):
             staged = replace(self.project, index=str(index))
             await staged.git(
                 "update-index", "-q", "--ignore-submodules", "--unmerged", "--refresh", ok=range(256)
@@ -117,7 +119,7 @@ class UserCheckout:
 
     async def _changes(self) -> list[ChangedPath]:
         options = ("-r", "-z", "--no-renames", self.landing.old, self.landing.new)
-        return parse_raw_diff((await self.project.git("diff-tree", *options)).output)
+        return await asyncio.to_thread(parse_raw_diff, (await self.project.git("diff-tree", *options)).output)
 
     async def _require_no_filters(self, changes: Sequence[ChangedPath]) -> None:
         """A filter's program may be one that the agent wrote, and without it the user would get the wrong bytes."""
@@ -134,23 +136,31 @@ class UserCheckout:
 
     async def _staged(self, changes: Sequence[ChangedPath]) -> list[str]:
         staged = await self.project.git("diff-index", "--cached", "--name-only", "-z", self.landing.old)
-        paths = {each.path for each in changes}
-        folders = {str(folder) for each in paths for folder in Path(each).parents}
-        return [
-            each
-            for each in staged.fields
-            if each in paths or each in folders or not paths.isdisjoint(map(str, Path(each).parents))
-        ]
+
+        def in_the_way() -> list[str]:
+            paths = {each.path for each in changes}
+            folders = {str(folder) for each in paths for folder in Path(each).parents}
+            return [
+                each
+                for each in staged.fields
+                if each in paths or each in folders or not paths.isdisjoint(map(str, Path(each).parents))
+            ]
+
+        return await asyncio.to_thread(in_the_way)
 
     async def _modified(self, changes: Sequence[ChangedPath]) -> list[str]:
         """Compare by content, in an index of our own. The user's may have been told to assume a file unchanged."""
-        tagged = (await self.project.git("ls-files", "-t", "-z")).fields
-        sparse = {each[2:] for each in tagged if each[0] == "S"}
+        tagged = await self.project.git("ls-files", "-t", "-z")
         old = await self._new_index(
-            "old-index", {each.path: each.old for each in changes if each.old.is_file}
+            "old-index", ((each.path, each.old) for each in changes if each.old.is_file)
         )
-        modified = (await old.git("ls-files", "--modified", "-z")).fields
-        return [each for each in modified if each not in sparse or self._stamp(each)]
+        modified = await old.git("ls-files", "--modified", "-z")
+
+        def without_absent_sparse_files() -> list[str]:
+            sparse = {each[2:] for each in tagged.fields if each[0] == "S"}
+            return [each for each in modified.fields if each not in sparse or self._stamp(each)]
+
+        return await asyncio.to_thread(without_absent_sparse_files)
 
     def _untracked_in_the_way(self, changes: Sequence[ChangedPath]) -> Iterator[str]:
         """Yield the untracked and ignored files that are where the landing puts a file or a folder."""
@@ -166,7 +176,9 @@ class UserCheckout:
             if tracked.isdisjoint(map(str, Path(added.path).parents)):
                 yield from (each for each in names if each not in tracked)
 
-    async def _new_index(self, name: str, entries: dict[str, DiffSide], copy: bool = False) -> Project:
+    async def _new_index(
+        self, name: str, entries: Iterable[tuple[str, DiffSide]], copy: bool = False
+    ) -> Project:
         index = self._staging / name
 
         def start() -> None:
@@ -176,15 +188,17 @@ class UserCheckout:
             if copy and self._index.exists():
                 shutil.copy2(self._index, index)
 
+        def listing() -> bytes:
+            # Removals come first, since a file may take the place of a folder.
+            return join_paths(sorted(f"{mode} {object_id}\t{path}" for path, (mode, object_id) in entries))
+
         await asyncio.to_thread(start)
         made = replace(self.project, index=str(index))
-        # Removals come first, since a file may take the place of a folder.
-        lines = sorted(f"{mode} {object_id}\t{path}" for path, (mode, object_id) in entries.items())
-        await made.git("update-index", "--add", "-z", "--index-info", stdin=join_paths(lines))
+        await made.git("update-index", "--add", "-z", "--index-info", stdin=await asyncio.to_thread(listing))
         return made
 
     async def _stage_index(self, changes: Sequence[ChangedPath]) -> Project:
-        return await self._new_index("index", {each.path: each.new for each in changes}, copy=True)
+        return await self._new_index("index", ((each.path, each.new) for each in changes), copy=True)
 
     def _save_plan(self, plan: bytes) -> None:
         paths = [each for each in self._staging.rglob("*") if not each.is_symlink()]
@@ -253,17 +267,11 @@ def _apply(change: ChangedPath, path: Path, staged: Path, top: str) -> bool:
         if change.new.mode == SUBMODULE_MODE:
             path.mkdir(parents=True, exist_ok=True)
         else:
-            _remove_empty_folders(path, top)
+            with contextlib.suppress(OSError):
+                path.rmdir()  # A removed submodule's folder goes only if it is empty.
+            versions.remove_empty_folders(str(path), top)
     except OSError as error:
         if error.errno not in (errno.EEXIST, errno.ENOTDIR, errno.ENOTEMPTY, errno.EACCES):
             raise
         return False
     return True
-
-
-def _remove_empty_folders(path: Path, top: str) -> None:
-    for folder in (path, *path.parents):
-        if str(folder) == top:
-            return
-        with contextlib.suppress(OSError):
-            folder.rmdir()

@@ -62,7 +62,7 @@ async def create(
     await erase(checkout)
     for folder in (Path(checkout), Path(index).parent):
         await asyncio.to_thread(state_folders.create, folder)
-    await _init(project, checkout, branch, head, other_refs or {})
+    await _create_git_folder(project, checkout, branch, head, other_refs or {})
     working = project.with_files(checkout, index)
     await working.git("read-tree", "-v", "--reset", "-u", files, on_errors=report)
     if files != await project.tree_of(head):
@@ -134,7 +134,7 @@ def _copy(source: Path, copy: Path, follow_link: bool = False) -> None:
         shutil.copy2(source, copy, follow_symlinks=follow_link and source.exists())
 
 
-async def _init(
+async def _create_git_folder(
     project: Project, checkout: str, branch: str, head: str, refs: Mapping[str, str]
 ) -> Repository:
     """Make the `.git`. No agent has reached it yet, so git may still open it outside the sandbox."""
@@ -191,7 +191,7 @@ async def _fill_submodules(project: Project, checkout: str, index: str) -> list[
 
 async def _copy_commit(source: Project, commit: str, folder: str) -> None:
     git_dir = Path(folder, ".git")
-    made = await _init(source, folder, "submodule", commit, {})
+    made = await _create_git_folder(source, folder, "submodule", commit, {})
     await source.with_files(folder, str(git_dir / "index")).git("read-tree", "--reset", "-u", commit)
     await asyncio.to_thread((git_dir / "shallow").write_text, f"{commit}\n")
     await asyncio.to_thread((git_dir / "packed-refs").write_text, f"{commit} refs/remotes/project/HEAD\n")

@@ -70,11 +70,15 @@ async def _copy_to_project(agent: AgentRepository, refs: TaskRefs) -> TaskSnapsh
 
 
 async def commit_all(project: Project, snapshot: TaskSnapshot, message: str) -> str:
-    """Return a commit of all the work, which is the task's last one if nothing was left uncommitted."""
-    refs, merging = snapshot.refs, snapshot.state.merging
-    if not merging and refs.files == await project.tree_of(refs.head):
+    """Return a commit of all the work, which is the task's last one if nothing was left uncommitted.
+
+    An uncommitted merge does not become a second parent. The files lack its changes to ignored files, secrets and
+    submodules, and its conflicts may be unresolved, so such a commit would undo the work that was being merged.
+    """
+    refs = snapshot.refs
+    if refs.files == await project.tree_of(refs.head):
         return refs.head
-    return await project.commit(refs.files, [refs.head, *merging], message)
+    return await project.commit(refs.files, [refs.head], message)
 
 
 async def base_commit(project: Project, task: Task, snapshot: TaskSnapshot) -> str:

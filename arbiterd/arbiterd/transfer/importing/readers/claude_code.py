@@ -69,7 +69,13 @@ def _reply_id(line: dict[str, Any]) -> str:
 
 def _records(source: Source, tree: _SessionTree) -> Iterator[Record]:
     calls: set[str | None] = set()
+    positions, first_kept = common.Positions(), ""
     for number, line in source.lines():
+        positions.note_id(as_str(line.get("uuid")))
+        if "compactMetadata" in line:  # This line precedes a summary.
+            first_kept = as_str(
+                as_dict(as_dict(line["compactMetadata"]).get("preservedSegment")).get("headUuid")
+            )
         with source.reading(f"line {number}"):
             if not (made := _line(line, tree, number)):
                 continue
@@ -77,7 +83,7 @@ def _records(source: Source, tree: _SessionTree) -> Iterator[Record]:
                 raise SkippedMessage(common.SUB_AGENT)
             # Parallel calls and their results look like branches too, and are kept if their reply is.
             rewound = line.get("uuid") in tree.rewound and _reply_id(line) not in tree.live_replies
-            for each in common.dated(made, line.get("timestamp")):
+            for each in positions.numbered(common.dated(made, line.get("timestamp")), first_kept):
                 if rewound and each.call_id not in calls:
                     source.skip(common.ABANDONED, f"line {number}")
                 else:

@@ -9,6 +9,7 @@ from typing import Any
 from arbiter_protocol import limits
 from arbiter_protocol.types import DEFAULT_AGENT, Attachment, ToolCall, Usage
 from arbiterd.records import Record, record
+from arbiterd.system.text import code_fence
 from arbiterd.transfer.importing.source import SkippedMessage
 from arbiterd.transfer.importing.values import as_count, as_str, as_time, text_of
 
@@ -17,6 +18,28 @@ ABANDONED = "message on an abandoned branch"
 EMPTY = "message with no text"
 INJECTED = "instructions or context that the other program added"
 SUB_AGENT = "sub-agent message"
+
+
+class Positions:
+    """Numbers a conversation's records, so that a summary can point at the first message that it does not cover."""
+
+    def __init__(self) -> None:
+        self._next = 1
+        self._by_id: dict[str, int] = {}
+
+    def note_id(self, source_id: str) -> None:
+        """Note that what the source calls `source_id` comes next. It need not become a record."""
+        if source_id:
+            self._by_id.setdefault(source_id, self._next)
+
+    def numbered(self, records: list[Record], first_kept_id: str) -> list[Record]:
+        """Give the records their positions. If `first_kept_id` is unknown, a summary covers all that precedes it."""
+        for each in records:
+            each.position = self._next
+            self._next += 1
+            if each.role == "summary":
+                each.first_kept = self._by_id.get(first_kept_id, self._next)
+        return records
 
 
 def dated(records: list[Record], time: object) -> list[Record]:
@@ -81,7 +104,8 @@ def shell_line(command: object, output: object) -> Record:
 
 
 def quoted_file(name: str, text: str) -> str:
-    return f"{name}:\n````\n{text.rstrip()}\n````" if text else f"[{name}]"
+    fence = code_fence(text)
+    return f"{name}:\n{fence}\n{text.rstrip()}\n{fence}" if text else f"[{name}]"
 
 
 def usage(input_tokens: object, output_tokens: object, cached_tokens: object = 0) -> Usage | None:

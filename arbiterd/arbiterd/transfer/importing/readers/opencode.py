@@ -83,6 +83,7 @@ def _conversation(
 
 def _records(source: Source, session: Fields, messages: Iterable[Any]) -> Iterator[Record]:
     first_undone, undone = as_dict(session.get("revert")).get("messageID", ""), False
+    positions, first_kept = common.Positions(), ""
     for n, message in enumerate(messages, 1):
         with source.reading(f"message {n} of {session.get('id')}"):
             info = message["info"]
@@ -90,16 +91,22 @@ def _records(source: Source, session: Fields, messages: Iterable[Any]) -> Iterat
                 raise SkippedMessage(common.SUB_AGENT)
             if undone := undone or info.get("id") == first_undone:
                 raise SkippedMessage(common.ABANDONED)
-            yield from common.dated(
-                _message(info, message["parts"]), as_dict(info.get("time")).get("created")
-            )
+            positions.note_id(as_str(info.get("id")))
+            for request in common.of_type(
+                message["parts"], "compaction"
+            ):  # The summary is the reply to this.
+                first_kept = as_str(request.get("tail_start_id"))
+            made = common.dated(_message(info, message["parts"]), as_dict(info.get("time")).get("created"))
+            yield from positions.numbered(made, first_kept)
 
 
 def _message(info: Fields, parts: list[Fields]) -> list[Record]:
     role, texts = as_keyword(info["role"]), common.of_type(parts, "text")
     text = text_of([info.get("text"), *(each for each in texts if not each.get("synthetic"))])
     if role == "compaction" or info.get("summary") is True:
-        return [record(DEFAULT_AGENT, "summary", text or as_str(info["summary"]))]
+        # The newer format keeps the messages that the summary does not cover as text, in `recent`.
+        summary = [text or as_str(info["summary"]), as_str(info.get("recent"))]
+        return [record(DEFAULT_AGENT, "summary", "\n\n".join(filter(None, summary)))]
     if role == "assistant":
         return _reply(info, parts, text)
     if role == "shell":

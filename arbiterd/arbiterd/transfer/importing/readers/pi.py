@@ -41,7 +41,11 @@ def read(source: Source) -> Conversations:
 
 
 def _records(source: Source, abandoned: set[str]) -> Iterator[Record]:
-    for number, line in source.lines():
+    positions = common.Positions()
+    for index, (number, line) in enumerate(source.lines()):
+        # The first version of the format has no ids, and refers to a line by its index.
+        positions.note_id(as_str(line.get("id")) or str(index))
+        first_kept = as_str(line.get("firstKeptEntryId")) or str(line.get("firstKeptEntryIndex", ""))
         with source.reading(f"line {number}"):
             if (kind := as_keyword(line.get("type"))) not in _MESSAGE_KINDS:
                 continue
@@ -52,7 +56,7 @@ def _records(source: Source, abandoned: set[str]) -> Iterator[Record]:
                 made = [record(DEFAULT_AGENT, role, text_of(line["summary"]))]
             else:
                 made = _message(line["message"] if kind == "message" else line | {"role": "custom"})
-            yield from common.dated(made, line.get("timestamp"))
+            yield from positions.numbered(common.dated(made, line.get("timestamp")), first_kept)
 
 
 def _message(message: dict[str, Any]) -> list[Record]:
