@@ -92,9 +92,8 @@ def _records(source: Source, session: Fields, messages: Iterable[Any]) -> Iterat
             if undone := undone or info.get("id") == first_undone:
                 raise SkippedMessage(common.ABANDONED)
             positions.note_id(as_str(info.get("id")))
-            for request in common.of_type(
-                message["parts"], "compaction"
-            ):  # The summary is the reply to this.
+            # The summary is the reply to such a request.
+            for request in common.of_type(message["parts"], "compaction"):
                 first_kept = as_str(request.get("tail_start_id"))
             made = common.dated(_message(info, message["parts"]), as_dict(info.get("time")).get("created"))
             yield from positions.numbered(made, first_kept)
