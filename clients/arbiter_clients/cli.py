@@ -65,12 +65,16 @@ def _add_ssh(parser: argparse.ArgumentParser, default: object) -> None:
     parser.add_argument("--ssh", metavar="HOST", default=default, help="use the daemon on HOST, through ssh")
 
 
-def identifier(text: str) -> int:
-    """Parse an id, with or without the `#` that lists put before it."""
+def parse_id(text: str) -> int | None:
+    """Parse an id, with or without the `#` that lists put before it. Return None if the text is not one."""
     digits = text.strip().removeprefix("#")
-    if not digits.isdecimal() or len(digits) > 15:
+    return int(digits) if digits.isdecimal() and len(digits) <= 15 else None
+
+
+def identifier(text: str) -> int:
+    if (number := parse_id(text)) is None:
         raise argparse.ArgumentTypeError(f"{text!r} is not an id; an id is a number, such as 12")
-    return int(digits)
+    return number
 
 
 def count(text: str) -> int:

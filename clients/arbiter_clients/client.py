@@ -43,6 +43,13 @@ def _with_key(send: Send) -> Send:
     return replace(send, key=send.key or os.urandom(12).hex())
 
 
+def _new_task_id(event: events.HomeEvent) -> int | None:
+    """Return the task's id if the event is the first report of a task's start."""
+    if isinstance(event, events.JobProgress) and event.job == "checkout" and not event.total:
+        return event.task_id
+    return None
+
+
 async def _dial(attempt: Callable[[], socket.socket]) -> socket.socket:
     """Connect on a thread that nothing waits for, so that a program can quit while ssh is still trying."""
     result: Future[socket.socket] = Future()
@@ -94,6 +101,7 @@ class Client:
         self._connected = asyncio.Event()
         self._mirrors: dict[int, Mirror] = {}
         self._watchers: list[Callable[[events.HomeEvent], None]] = []
+        self._task_id_listeners: list[Callable[[int], None]] = []
         self._tasks = Tasks()
 
     async def __aenter__(self) -> "Client":
@@ -129,6 +137,15 @@ class Client:
                 if error.code != Code.STOPPING or not repeatable:
                     raise
             await channel.closed.wait()
+
+    async def start_task(self, params: Method[R], on_task_id: Callable[[int], None]) -> R:
+        """Make a call that starts a task. `on_task_id` hears the id with which `Cancel` stops its set-up."""
+        self._task_id_listeners.append(on_task_id)
+        try:
+            return await self.call(params)
+        finally:
+            if on_task_id in self._task_id_listeners:
+                self._task_id_listeners.remove(on_task_id)
 
     async def run_in_thread(self, work: Callable[[BlockingCall], R]) -> R:
         """Run blocking code, which is given a function to make its calls through this client."""
@@ -223,5 +240,7 @@ class Client:
                 mirror.apply(event)
             return
         self._policy.on_event(event)
+        if (task_id := _new_task_id(event)) and self._task_id_listeners:
+            self._task_id_listeners.pop(0)(task_id)
         for listener in tuple(self._watchers):
             listener(event)

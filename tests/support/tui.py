@@ -122,6 +122,29 @@ class Tui:
         self.dimensions = (width, height)
         await self.feed("window resize")
 
+    @contextlib.asynccontextmanager
+    async def slow_answer(self, method):
+        """Hold back the daemon's answers to a method. Yields a function that waits until one is held.
+
+        Keys that are pressed after that wait are handled at once, as they are when a call outlasts the input hold.
+        """
+        call, held, released = self.client.call, asyncio.Event(), asyncio.Event()
+
+        async def slow_call(params):
+            result = await call(params)
+            if isinstance(params, method):
+                held.set()
+                self.context.input.release(asyncio.current_task())
+                await released.wait()
+            return result
+
+        self.client.call = slow_call
+        try:
+            yield lambda: asyncio.wait_for(held.wait(), PATIENCE)
+        finally:
+            del self.client.call
+            released.set()
+
     async def until(self, condition):
         """Looks again only when the client paints of its own accord."""
         try:

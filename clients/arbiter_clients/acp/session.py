@@ -59,7 +59,7 @@ class EditorSession:
         # A server's command and keys belong to this machine.
         self._servers = servers if client.target.local else {}
         self._unusable = unusable + [name for name in servers if name not in self._servers]
-        self._relays: list[UpdateRelay] = []  # An open session has exactly one.
+        self._open_relay: UpdateRelay | None = None  # This is None while the session is closed.
         self._uploads: list[Upload] = []
         self._awaited: list[tuple[int, int]] = []  # Each pair is a conversation's id and a turn's.
         self._skills: list[SkillInfo] | None = None  # The editor was last offered these.
@@ -68,6 +68,8 @@ class EditorSession:
         self._shown_choice: tuple[object, ...] | None = None
         self._stop_reason: schema.StopReason = "end_turn"
         self._cancels = 0
+        self._cancels_before_prompt = 0  # `_cancels` had this value when the latest prompt began.
+        self._starting_task: int | None = None  # A command is starting this task.
         self._questions = count(1)
         self._tasks = Tasks()
         client.connection_listeners.append(self._connection_changed)
@@ -78,9 +80,13 @@ class EditorSession:
 
     @property
     def _relay(self) -> UpdateRelay:
-        if not self._relays:
+        if not self._open_relay:
             raise ArbiterError(Code.NOT_FOUND, "The session is closed.")
-        return self._relays[0]
+        return self._open_relay
+
+    @property
+    def _prompt_is_cancelled(self) -> bool:
+        return self._cancels != self._cancels_before_prompt
 
     async def open(self, conversation_id: int, cwd: str, replay: bool) -> None:
         self._choices.default_model = (await self.client.call(GetModel())).model
@@ -141,28 +147,30 @@ class EditorSession:
 
     async def prompt(self, text: str, uploads: list[Upload]) -> schema.StopReason:
         """Run a prompt until its turns have ended and been shown."""
-        cancels, self._stop_reason = self._cancels, "end_turn"
-        self._uploads += uploads
+        cancels = self._cancels_before_prompt = self._cancels
+        self._stop_reason = "end_turn"
         self._relay.builder.prompted()
         try:
-            await (self._command(text.strip()) if table.is_command(text.strip()) else self.send(text))
+            await self._submit(text, uploads)
             while self._awaited:
                 await self._finish(*self._awaited[0])
         except ArbiterError:
             if cancels == self._cancels:
                 raise
-        if self._relays:
+        if self._open_relay:
             await self._relay.catch_up()
         return self._stop_reason if cancels == self._cancels else "cancelled"
 
     async def cancel(self, others_too: bool) -> None:
-        """Stop the editor's own turns or, with `others_too` and none of its own, whichever is running."""
+        """Stop what the editor started or, with `others_too` and nothing of its own, whichever turn is running."""
         self._cancels += 1
         async with self._relay.lock:  # This waits for a send that is under way.
-            turns = [Cancel(*each) for each in reversed(self._awaited)]
-        if others_too and not turns:
-            turns = [Cancel(self.conversation_id)]
-        for each in turns:
+            requests = [Cancel(*each) for each in reversed(self._awaited)]
+        if self._starting_task:
+            requests.append(Cancel(self._starting_task))
+        if others_too and not requests:
+            requests = [Cancel(self.conversation_id)]
+        for each in requests:
             await self.client.call(each)
 
     # The slash commands use the methods below, which make this a `Frontend`.
@@ -202,20 +210,55 @@ class EditorSession:
     def attach(self, upload: Upload) -> None:
         self._uploads.append(upload)
 
-    async def send(self, text: str, agent: str | None = None, mode: Mode = "queue") -> None:
+    def take_uploads(self) -> list[Upload]:
         uploads, self._uploads = self._uploads, []
-        send = Send(self.conversation_id, text, agent or self.agent, mode=mode, attachments=uploads)
-        async with self._relay.lock:  # The prompt's entry must not be sent before it is known as our own.
-            turn_id = (await self.client.call(send)).turn_id
-            self._relay.builder.own_turns.add(turn_id)
-            self._awaited.append((self.conversation_id, turn_id))
+        return uploads
+
+    def set_starting_task(self, task_id: int) -> None:
+        self._starting_task = task_id
+        if self._prompt_is_cancelled:  # The user pressed Stop before the task had an id.
+            self._tasks.spawn("cancel a task", self._cancel_task(task_id))
+
+    async def send(self, text: str, agent: str | None = None, mode: Mode = "queue") -> None:
+        uploads = self.take_uploads()
+        await self.send_request(
+            Send(self.conversation_id, text, agent or self.agent, mode=mode, attachments=uploads)
+        )
+
+    async def send_request(self, request: Send) -> None:
+        try:
+            if self._prompt_is_cancelled:
+                raise invalid("The prompt was cancelled before it was sent.")
+            async with self._relay.lock:  # The prompt's entry must not be sent before it is known as our own.
+                turn_id = (await self.client.call(request)).turn_id
+                if request.conversation_id == self.conversation_id:
+                    self._relay.builder.own_turns.add(turn_id)
+                self._awaited.append((request.conversation_id, turn_id))
+        except (ArbiterError, Unreachable):
+            self._uploads[:0] = request.attachments
+            raise
+
+    async def _submit(self, text: str, uploads: list[Upload]) -> None:
+        """A prompt's own files never wait for a later prompt, since the editor sends them again with a retry."""
+        self._uploads += uploads
+        try:
+            await (self._command(text.strip()) if table.is_command(text.strip()) else self.send(text))
+        finally:
+            self._uploads = [each for each in self._uploads if each not in uploads]
+
+    async def _cancel_task(self, task_id: int) -> None:
+        with contextlib.suppress(ArbiterError, Unreachable):  # Its start may have failed already.
+            await self.client.call(Cancel(task_id))
 
     async def _command(self, line: str) -> None:
-        before = self._relay.mirror.state
+        before, starting_before = self._relay.mirror.state, self._starting_task
         try:
             await table.run(self, line)
         except ArbiterError as error:
             self.show(error.message)
+        finally:
+            if not starting_before:  # A task that was already starting belongs to another prompt.
+                self._starting_task = None
         now = self._relay.mirror.state
         began = now.turn and not before.turn and now.conversation_id == before.conversation_id
         if now.turn and began and not self._awaited:
@@ -231,8 +274,8 @@ class EditorSession:
     async def _list_models(self) -> None:
         with contextlib.suppress(ArbiterError, Unreachable):
             self._choices.models = (await self.client.call(ListModels())).models
-            for relay in self._relays:
-                relay.add()  # This wakes it, to send the new options.
+            if self._open_relay:
+                self._relay.add()  # This wakes it, to send the new options.
 
     def _choice(self) -> tuple[object, ...]:
         now = self._relay.mirror.state.conversation
@@ -240,7 +283,7 @@ class EditorSession:
 
     def _changed_options(self) -> list[SessionUpdate]:
         """A command, an approval or another client may have changed an option."""
-        if not self._relays or self._shown_choice in (None, self._choice()):
+        if not self._open_relay or self._shown_choice in (None, self._choice()):
             return []
         return [
             schema.ConfigOptionUpdate(session_update="config_option_update", config_options=self.options())
@@ -262,9 +305,9 @@ class EditorSession:
     async def _follow(self, conversation_id: int, replay: bool) -> None:
         mirror = await self.client.attach(conversation_id)
         await self._leave()
-        self._relays = [
-            UpdateRelay(self.client, self._editor, self._id, mirror, replay, self._changed_options)
-        ]
+        self._open_relay = UpdateRelay(
+            self.client, self._editor, self._id, mirror, replay, self._changed_options
+        )
         self.agent = mirror.state.conversation.agent
         await self._provide(self._servers)
         if replay:
@@ -272,17 +315,17 @@ class EditorSession:
         self._relay.start()
 
     async def _leave(self) -> None:
-        for relay in self._relays:
+        if relay := self._open_relay:
             if self.client.connected:
                 with contextlib.suppress(ArbiterError, Unreachable):
                     await self._provide({})
             await relay.close()
-        self._relays = []
+        self._open_relay = None
 
     async def _provide(self, servers: dict[str, McpServer]) -> None:
         if self._servers:
             await self.client.call(ProvideServers(self.conversation_id, servers))
 
     def _connection_changed(self, problem: str | None) -> None:
-        if problem is None and self._relays:  # A new daemon has not heard of the servers.
+        if problem is None and self._open_relay:  # A new daemon has not heard of the servers.
             self._tasks.spawn("provide MCP servers", self._provide(self._servers))

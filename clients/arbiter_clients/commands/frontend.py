@@ -3,7 +3,7 @@
 from typing import Protocol, runtime_checkable
 
 from arbiter_clients.client import Client
-from arbiter_protocol.methods.turns import Upload
+from arbiter_protocol.methods.turns import Send, Upload
 from arbiter_protocol.types import Mode
 
 
@@ -43,7 +43,17 @@ class Frontend(Protocol):
     def attach(self, upload: Upload) -> None:
         """Send a file along with the next message."""
 
-    async def send(self, text: str, agent: str | None = None, mode: Mode = "queue") -> None: ...
+    def take_uploads(self) -> list[Upload]:
+        """Remove and return the files that wait for the next message."""
+
+    def set_starting_task(self, task_id: int) -> None:
+        """Let the user stop the set-up of this task, which a command is starting."""
+
+    async def send(self, text: str, agent: str | None = None, mode: Mode = "queue") -> None:
+        """Send a message to this conversation, with the files that wait."""
+
+    async def send_request(self, request: Send) -> None:
+        """Send a message to any conversation. If it is refused, its files wait for the next message."""
 
 
 @runtime_checkable

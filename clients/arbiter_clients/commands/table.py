@@ -5,6 +5,7 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import Any, Literal, TypeVar
 
+from arbiter_clients.cli import parse_id
 from arbiter_clients.client import Client, asked_for
 from arbiter_clients.commands.frontend import Frontend
 from arbiter_clients.commands.suggestions import did_you_mean
@@ -164,7 +165,6 @@ def split(rest: str) -> tuple[str, str]:
 
 def an_id(word: str) -> int:
     """Parse an id. A number in a command is never a place in a list."""
-    digits = word.removeprefix("#")
-    if not digits.isdecimal() or len(digits) > 15:
+    if (number := parse_id(word)) is None:
         raise UsageError
-    return int(digits)
+    return number

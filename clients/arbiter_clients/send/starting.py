@@ -4,14 +4,14 @@ import argparse
 import sys
 
 from arbiter_clients.cli import local_folder
-from arbiter_clients.connection.blocking import BlockingClient, connect
+from arbiter_clients.connection.blocking import BlockingClient
 from arbiter_clients.connection.target import Target
 from arbiter_clients.display import tasks
 from arbiter_clients.display.text import tell
+from arbiter_clients.operations.interrupts import cancel_on_ctrl_c
 from arbiter_protocol.events import Event, HomeEvent, JobProgress
 from arbiter_protocol.methods.conversations import Create, History
 from arbiter_protocol.methods.tasks import BRANCH_HINT_CHARS
-from arbiter_protocol.methods.turns import Cancel
 from arbiter_protocol.types import DEFAULT_AGENT
 
 
@@ -44,12 +44,8 @@ def _start_task(daemon: BlockingClient, target: Target, create: Create) -> int:
 
     daemon.on_event = on_event
     try:
-        created = daemon.call(create)
-    except KeyboardInterrupt:
-        if task_id is not None:  # The first connection still waits for its answer.
-            with connect(target, start=False) as other:
-                other.call(Cancel(task_id))
-        raise
+        with cancel_on_ctrl_c(target, lambda: task_id):
+            created = daemon.call(create)
     finally:
         daemon.on_event = usual
         _overwrite_line("")

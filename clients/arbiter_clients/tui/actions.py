@@ -38,13 +38,18 @@ def perform(window: MainWindow, action: str) -> None:
 
 async def _new_task(window: MainWindow) -> None:
     pane = window.panes.focused
-    prompt = pane.composer.text.strip() or await window.context.ask(
-        PromptDialog("Prompt for a new task", rows=4)
-    )
-    if prompt:
-        window.sidebar.leave()
+    conversation_id, prompt = pane.conversation_id, pane.composer.text
+    if not prompt.strip():
+        prompt = await window.context.ask(PromptDialog("Prompt for a new task", rows=4)) or ""
+    if not prompt:
+        return
+    window.sidebar.leave()
+    if pane.conversation_id == conversation_id:
         pane.composer.editor.set_text(f"/task {prompt}")
         await pane.submit()
+    else:  # This conversation may belong to another project.
+        pane.composer.give_back(f"/task {prompt}")
+        window.context.flash("The task was not started, because the pane changed conversation.", "warning")
 
 
 def _delete_or_quit(window: MainWindow) -> None:

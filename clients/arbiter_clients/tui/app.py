@@ -98,10 +98,7 @@ class App:
         for listener in self.context.listeners:
             listener.on_event(event)
         if isinstance(event, events.JobProgress) and (text := tasks.progress(event)):
-            pane, is_first_report = self.panes.focused, event.job == "checkout" and not event.total
-            if is_first_report and pane.running_commands:
-                pane.starting_task = event.task_id
-            if pane.starting_task == event.task_id:
+            if self.panes.focused.starting_task == event.task_id:
                 text += f" · {self.context.keymap.label('cancel')} stops"
             self.context.show_progress(text)
         # Lines that name no conversation are erased only at the end of a purge, which `Stale` reports.

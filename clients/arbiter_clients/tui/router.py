@@ -70,7 +70,9 @@ class InputRouter:
 
     def _paste(self, text: str) -> None:
         """A paste that no dialog takes goes to the focused pane."""
-        dialog = self._context.dialog
+        dialog, pane = self._context.dialog, self._window.panes.focused
         self._context.message = self._context.input.awaited = None
         if not (dialog and dialog.type(text)):
-            pasting.paste(self._window.panes.focused, text)
+            pasting.paste(pane, text)
+        elif dialog.field:  # A dialog's text may go on to the pane's input, as a new task's prompt does.
+            pane.composer.editor.remember_paste(text.strip())

@@ -48,8 +48,19 @@ async def fork(frontend: Frontend, rest: str) -> None:
     if (entry := await _pick(frontend, rest, "Fork after which message?", MESSAGE_ROLES)) is None:
         return
     later = (await client.call(History(original, after=entry.id, limit=1))).entries
-    await frontend.switch((await client.call(Fork(original, later[0].id if later else None))).id)
-    frontend.show(f"Forked from {named(await client.call(Get(original)))}, which is unchanged.")
+    conversation = await client.call(Get(original))
+    await _switch_to_fork(frontend, conversation, later[0].id if later else None)
+    frontend.show(f"Forked from {named(conversation)}, which is unchanged.")
+
+
+async def _switch_to_fork(frontend: Frontend, original: Conversation, before: int | None) -> None:
+    """The fork of a task is a task too, so it has a set-up that the user can stop."""
+    request = Fork(original.id, before)
+    if original.task:
+        created = await frontend.client.start_task(request, frontend.set_starting_task)
+    else:
+        created = await frontend.client.call(request)
+    await frontend.switch(created.id)
 
 
 @command("rewind", "[MESSAGE_ID]")
@@ -110,7 +121,7 @@ async def _ask_what_to_restore(
 async def _fork_before(frontend: Frontend, original: Conversation, entry: Entry) -> None:
     """Go on in a fork, with the user's message back in the input."""
     client = frontend.client
-    await frontend.switch((await client.call(Fork(original.id, entry.id))).id)
+    await _switch_to_fork(frontend, original, entry.id)
     frontend.use(entry.agent)
     frontend.fill(entry.text)
     for each in entry.attachments:

@@ -35,9 +35,10 @@ async def clear(frontend: Frontend, rest: str) -> None:
     """Erase this agent's notes in this conversation, or in all."""
     if rest.lower() not in ("", "everywhere"):
         raise UsageError
-    if rest and not await frontend.confirm(f"Erase the notes of {frontend.agent} in every conversation?"):
+    agent = frontend.agent
+    if rest and not await frontend.confirm(f"Erase the notes of {agent} in every conversation?"):
         return
-    left = await frontend.client.call(ClearPad(frontend.agent, None if rest else frontend.conversation_id))
+    left = await frontend.client.call(ClearPad(agent, None if rest else frontend.conversation_id))
     remark = "Notes that every conversation sees remain; `/mem clear everywhere` erases them."
     frontend.show(f"Cleared. {remark}" if left.exists else "Cleared.")
 

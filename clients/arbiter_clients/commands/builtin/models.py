@@ -22,9 +22,10 @@ from arbiter_protocol.types import Effort
 @command("model", "[MODEL]", completes="model")
 async def model(frontend: Frontend, rest: str) -> None:
     """Switch this conversation to PROVIDER/MODEL. Without one, or with part of a name, pick from a list."""
+    conversation_id = frontend.conversation_id
     if chosen := await _pick(frontend, rest):
         info = await frontend.client.call(DescribeModel(chosen, ask_server=True))
-        await frontend.client.call(Update(frontend.conversation_id, model=chosen))
+        await frontend.client.call(Update(conversation_id, model=chosen))
         frontend.show(f"This conversation now uses {info.id}. {info.note}".rstrip())
 
 
@@ -48,15 +49,16 @@ async def model_reset(frontend: Frontend, rest: str) -> None:
 @command("effort", "[LEVEL]")
 async def effort(frontend: Frontend, rest: str) -> None:
     """Choose how hard the model thinks here: default, none, minimal, low, medium, high, xhigh or max."""
+    conversation_id = frontend.conversation_id
     levels: dict[str, Effort | None] = {"default": None} | {each: each for each in get_args(Effort)}
     if not (name := rest.lower()):
-        now = (await frontend.client.call(Get(frontend.conversation_id))).effort or "default"
+        now = (await frontend.client.call(Get(conversation_id))).effort or "default"
         if (picked := await frontend.choose(f"Reasoning effort, now {now}", list(levels))) is None:
             return
         name = list(levels)[picked]
     if name not in levels:
         raise invalid(f"The effort is one of: {', '.join(levels)}.")
-    await frontend.client.call(Update(frontend.conversation_id, effort=levels[name]))
+    await frontend.client.call(Update(conversation_id, effort=levels[name]))
     frontend.show(describe_effort(levels[name]))
 
 

@@ -11,17 +11,17 @@ from arbiter_protocol.methods.turns import AcceptPlan
 @command("permissions", "[ask|auto|plan]")
 async def set_permissions(frontend: Frontend, rest: str) -> None:
     """Choose what the agents of this conversation may do without asking."""
-    names = list(permissions.DESCRIPTIONS)
+    conversation_id, names = frontend.conversation_id, list(permissions.DESCRIPTIONS)
     if rest:
         if (chosen := next((each for each in names if each == rest.lower()), None)) is None:
             raise UsageError
     else:
-        now = (await frontend.client.call(Get(frontend.conversation_id))).permissions
+        now = (await frontend.client.call(Get(conversation_id))).permissions
         options = [f"{name}\n{about}" for name, about in permissions.DESCRIPTIONS.items()]
         if (index := await frontend.choose(f"Permissions, now {now}", options)) is None:
             return
         chosen = names[index]
-    await frontend.client.call(Update(frontend.conversation_id, permissions=chosen))
+    await frontend.client.call(Update(conversation_id, permissions=chosen))
     frontend.show(permissions.describe(chosen))
 
 

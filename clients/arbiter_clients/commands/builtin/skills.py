@@ -2,10 +2,10 @@
 
 from arbiter_clients.commands.frontend import Frontend
 from arbiter_clients.commands.table import command, is_built_in
-from arbiter_clients.display.text import table
+from arbiter_clients.display.text import one_line, shorten, table
 from arbiter_protocol.methods.skills import ListSkills, SkillInfo
 
-_ABOUT_CHARS = 44
+_ABOUT_CELLS = 44
 _NONE = (
     "There are no skills or prompt commands. A skill is a folder with a SKILL.md, in ~/.agents/skills or the "
     "project's .agents/skills. Those of Claude Code are found too."
@@ -28,9 +28,7 @@ async def skills(frontend: Frontend, rest: str) -> None:
 
 
 def _row(skill: SkillInfo) -> list[object]:
-    about = skill.description
-    if len(about) > _ABOUT_CHARS:
-        about = about[: _ABOUT_CHARS - 1] + "…"
+    about = shorten(one_line(skill.description), _ABOUT_CELLS)
     return [f"/{skill.name}" if skill.runnable else skill.name, about]
 
 

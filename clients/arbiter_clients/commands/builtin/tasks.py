@@ -3,6 +3,7 @@
 from arbiter_clients.cli import local_folder
 from arbiter_clients.commands.frontend import Frontend
 from arbiter_clients.commands.table import command
+from arbiter_clients.connection.target import Unreachable
 from arbiter_protocol.errors import ArbiterError
 from arbiter_protocol.methods.conversations import Create, Get
 from arbiter_protocol.methods.tasks import BRANCH_HINT_CHARS, Land, Resolve
@@ -22,12 +23,16 @@ async def task(frontend: Frontend, rest: str) -> None:
         isolate=True,
         branch_hint=rest[:BRANCH_HINT_CHARS],
     )
-    created = await client.call(create)
-    if frontend.conversation_id == here.id:
-        await frontend.switch(created.id)
-        await frontend.send(rest)
-    else:  # The user went elsewhere during a long set-up.
-        await client.call(Send(created.id, rest))
+    uploads = frontend.take_uploads()  # A message that is sent during the set-up must not take these.
+    try:
+        created = await client.start_task(create, frontend.set_starting_task)
+        if frontend.conversation_id == here.id:  # The user may have gone elsewhere during a long set-up.
+            await frontend.switch(created.id)
+    except (ArbiterError, Unreachable):
+        for each in uploads:
+            frontend.attach(each)
+        raise
+    await frontend.send_request(Send(created.id, rest, created.agent, attachments=uploads))
 
 
 @command("land", "[MESSAGE]")

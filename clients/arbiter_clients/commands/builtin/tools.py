@@ -20,6 +20,13 @@ async def attach(frontend: Frontend, rest: str) -> None:
     frontend.show(f"{upload.name} ({count(len(upload.data))}B) goes with your next message.")
 
 
+@command("attach --clear")
+async def clear_attachments(frontend: Frontend, rest: str) -> None:
+    """Drop the files that wait for the next message."""
+    names = ", ".join(each.name for each in frontend.take_uploads())
+    frontend.show(f"No longer attached: {names}." if names else "No file is attached.")
+
+
 @command("mcp")
 async def mcp(frontend: Frontend, rest: str) -> None:
     """List the MCP servers and their tools, starting any that are not running."""

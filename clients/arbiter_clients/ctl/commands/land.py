@@ -16,11 +16,11 @@ from arbiter_clients.connection import blocking
 from arbiter_clients.connection.target import Target
 from arbiter_clients.ctl.output import add_json_flag, report
 from arbiter_clients.display.text import tell
+from arbiter_clients.operations.interrupts import cancel_on_ctrl_c
 from arbiter_protocol.errors import ArbiterError
 from arbiter_protocol.events import Activity, EntryAdded, Event, HomeEvent
 from arbiter_protocol.methods.conversations import Attach
 from arbiter_protocol.methods.tasks import Land, Resolve
-from arbiter_protocol.methods.turns import Cancel
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -46,12 +46,8 @@ def run(arguments: argparse.Namespace, target: Target) -> int:
         daemon.on_event = on_event
         daemon.call(Attach(arguments.id, tail=0))
         try:
-            landed = daemon.call(Land(arguments.id, arguments.message, arguments.into))
-        except KeyboardInterrupt:
-            # The first connection still waits for its answer.
-            with blocking.connect(target, start=False) as other:
-                other.call(Cancel(arguments.id))
-            raise
+            with cancel_on_ctrl_c(target, lambda: arguments.id):
+                landed = daemon.call(Land(arguments.id, arguments.message, arguments.into))
         except ArbiterError as error:
             if not error.data:
                 raise

@@ -8,6 +8,7 @@ Examples:
 
 import argparse
 
+from arbiter_clients.cli import parse_id
 from arbiter_clients.connection import blocking
 from arbiter_clients.connection.target import Target
 from arbiter_clients.ctl.output import add_json_flag, report
@@ -26,9 +27,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def _an_id(word: str) -> int:
-    if not word.isdecimal() or len(word) > 15:  # The word is not repeated, as it may be the token itself.
+    if (number := parse_id(word)) is None:  # The word is not repeated, as it may be the token itself.
         raise argparse.ArgumentTypeError("give the number that `arbiterctl token list` shows")
-    return int(word)
+    return number
 
 
 def run(arguments: argparse.Namespace, target: Target) -> int:

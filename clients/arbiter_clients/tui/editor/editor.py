@@ -70,8 +70,13 @@ class Editor:
     def paste(self, text: str) -> None:
         """Insert text, folded if it is long. A leading `!` is escaped, so that no paste becomes a command."""
         escape = "\\" if not self._buffer.cursor and syntax.escaped(text) != text else ""
+        shown = self.remember_paste(text)
+        self._change(lambda: self._buffer.insert(escape + shown))
+
+    def remember_paste(self, text: str) -> str:
+        """Treat this text as a paste whenever it appears here. Return what is shown for it."""
         self._pastes.forget_unused(self._buffer.can_reach)
-        self._change(lambda: self._buffer.insert(escape + self._pastes.add(_with_newlines(text))))
+        return self._pastes.add(_with_newlines(text))
 
     def act(self, action: str) -> None:
         """Do an editing action of the key table, or any other method of `EditBuffer`."""

@@ -47,10 +47,12 @@ class Pastes:
         return text
 
     def without_pastes(self, shown: str) -> str:
-        """Return the part of a buffer that was typed."""
+        """Return the part of a buffer that was typed. A paste is still found after its ends were stripped."""
         shown = LABEL.sub("\n", shown)
         for _, pasted in self._longest_first():
-            shown = shown.replace(pasted, "\n")
+            stripped = pasted.strip()
+            could_be_typed = "\n" not in stripped and len(stripped) <= _FOLDED_CHARS
+            shown = shown.replace(pasted if could_be_typed else stripped, "\n")
         return shown
 
     def _longest_first(self) -> list[tuple[str, str]]:

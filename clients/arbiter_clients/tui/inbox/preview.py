@@ -4,7 +4,7 @@ import urwid
 
 from arbiter_clients.connection.mirror import Mirror
 from arbiter_clients.tui.context import TuiContext
-from arbiter_clients.tui.panes.approval import ApprovalCard
+from arbiter_clients.tui.panes.approval import ApprovalCard, current_card
 from arbiter_clients.tui.screen import cells
 from arbiter_clients.tui.screen.cells import Row
 from arbiter_clients.tui.screen.widgets import line, lines, pile, styled
@@ -68,9 +68,7 @@ class ItemPreview:
     def _on_event(self, event: events.Event) -> None:
         assert self._mirror
         state = self._mirror.state
-        first = next(iter(state.approvals), None)
-        if first != (self.card and self.card.approval):
-            self.card = ApprovalCard(first, self._context.keymap) if first else None
+        self.card = current_card(self.card, state.approvals, self._context.keymap)
         self._entry = None if state.turn else next(filter(_can_end_a_turn, reversed(state.entries)), None)
         self._context.redraw()
 

@@ -1,5 +1,7 @@
 """An approval card shows a tool call that waits for the user's decision."""
 
+from collections.abc import Sequence
+
 import urwid
 
 from arbiter_clients.tui.diffs import parsing
@@ -103,3 +105,12 @@ def _flow(choices: list[Row], width: int) -> list[Row]:
         else:
             rows += cells.wrap(choice, width)
     return rows
+
+
+def current_card(
+    card: ApprovalCard | None, approvals: Sequence[Approval], keymap: Keymap
+) -> ApprovalCard | None:
+    """Return a card for the first approval. `card` is kept if it shows that one, so its scroll position stays."""
+    if not approvals:
+        return None
+    return card if card and card.approval == approvals[0] else ApprovalCard(approvals[0], keymap)

@@ -3,7 +3,7 @@
 import asyncio
 import os
 from contextvars import ContextVar
-from typing import Protocol
+from typing import Any, Protocol, TypeVar
 
 from arbiter_clients.client import asked_for
 from arbiter_clients.commands import table
@@ -12,11 +12,12 @@ from arbiter_clients.connection.mirror import Mirror
 from arbiter_clients.connection.target import Unreachable
 from arbiter_clients.tui.catalog import FallbackModel
 from arbiter_clients.tui.context import TuiContext
+from arbiter_clients.tui.dialogs.base import Dialog
 from arbiter_clients.tui.dialogs.help import HelpDialog
 from arbiter_clients.tui.dialogs.simple import PickerDialog
 from arbiter_clients.tui.editor import syntax
 from arbiter_clients.tui.login import log_in
-from arbiter_clients.tui.panes.approval import ApprovalCard
+from arbiter_clients.tui.panes.approval import ApprovalCard, current_card
 from arbiter_clients.tui.panes.composer import Composer
 from arbiter_clients.tui.panes.question import QuestionDialog
 from arbiter_clients.tui.panes.search import SearchDialog
@@ -31,6 +32,8 @@ from arbiter_protocol.methods.shell import RunShell
 from arbiter_protocol.methods.tasks import LANDING
 from arbiter_protocol.methods.turns import Send, Upload
 from arbiter_protocol.types import Approval, Conversation, Mode
+
+T = TypeVar("T")
 
 _DECISIONS = {"allow": "Allowed", "deny": "Denied"}
 
@@ -74,7 +77,7 @@ class Pane:
         self._closed = False
         self._deferred_output: list[str] | None = None  # Output waits here during `_replace_deleted`.
         self._fallback_model = FallbackModel()
-        self._picker: PickerDialog | None = None
+        self._dialogs: list[Dialog[Any]] = []
         self._marked_seen: Conversation | None = None
         self._sending = asyncio.Lock()
         self._opening = asyncio.Lock()
@@ -172,6 +175,14 @@ class Pane:
             self.context.accepted_workspaces.add(self._cwd)
         self.context.spawn("catalog", self.context.catalog.refresh(), quiet=True)
 
+    async def ask(self, dialog: Dialog[T]) -> T | None:
+        """Open a dialog about this conversation. It closes with no answer if the pane leaves the conversation."""
+        self._dialogs.append(dialog)
+        try:
+            return await self.context.ask(dialog)
+        finally:
+            self._dialogs.remove(dialog)
+
     def address_last_agent(self) -> None:
         asked = [each.agent for each in self.state.entries if each.role == "user" and not each.depth]
         agent = asked[-1] if asked else self.state.conversation.agent
@@ -196,8 +207,7 @@ class Pane:
         return None if answer is None else answer == "y"
 
     async def choose(self, title: str, options: list[str]) -> int | None:
-        self._picker = PickerDialog(title, options)
-        return await self.context.ask(self._picker)
+        return await self.ask(PickerDialog(title, options))
 
     async def search(self, text: str = "") -> None:
         if hit := await self.context.ask(SearchDialog(self.context, self.state.conversation.project, text)):
@@ -224,15 +234,28 @@ class Pane:
         self.uploads.append(upload)
         self.context.redraw()
 
+    def take_uploads(self) -> list[Upload]:
+        uploads, self.uploads = self.uploads, []
+        return uploads
+
+    def set_starting_task(self, task_id: int) -> None:
+        self.starting_task = task_id
+
     async def send(self, text: str, agent: str | None = None, mode: Mode = "queue") -> None:
-        """The text stays in `composer.sending` until the daemon has it. If refused, it goes back in the input."""
         if not await self._confirm_workspace():
             self.fill(text)
             return
-        uploads, self.uploads = self.uploads, []
-        request = Send(self.conversation_id, text, agent or self.agent, mode=mode, attachments=uploads)
-        self.composer.sending.append(typed := syntax.escaped(text))
-        self.transcript.to_bottom()
+        uploads = self.take_uploads()
+        await self.send_request(
+            Send(self.conversation_id, text, agent or self.agent, mode=mode, attachments=uploads)
+        )
+
+    async def send_request(self, request: Send) -> None:
+        """The text stays in `composer.sending` until the daemon has it. If refused, it goes back in the input."""
+        uploads = request.attachments
+        self.composer.sending.append(typed := syntax.escaped(request.text))
+        if request.conversation_id == self.conversation_id:
+            self.transcript.to_bottom()
         try:
             async with self._sending:
                 request.attachments = await self._with_mentioned_files(request)
@@ -292,7 +315,7 @@ class Pane:
             text = f"This conversation works in {from_home(cwd)}\nYou are in {from_home(here)}"
             question = QuestionDialog(self.context, self.composer.editor, "Another project", labels, text)
             question.selecting = True
-            choice = await self.context.ask(question)
+            choice = await self.ask(question)
         if choice == "there":
             self.context.accepted_workspaces.add(cwd)
         elif choice == "here":
@@ -328,7 +351,12 @@ class Pane:
         self.mirror.listeners.append(self._on_event)
         self._catch_up()
 
+    def _close_dialogs(self) -> None:
+        for dialog in self._dialogs:
+            dialog.finish(None)
+
     def _leave(self) -> None:
+        self._close_dialogs()
         self.composer.save()
         self.transcript.close()
         self.mirror.listeners.remove(self._on_event)
@@ -349,8 +377,8 @@ class Pane:
                 self.context.spawn("catalog", self.context.catalog.refresh(), quiet=True)
         elif isinstance(event, events.Snapshot):
             self.composer.save()  # A daemon that was killed has lost the latest draft.
-        elif isinstance(event, events.Purged) and self._picker:
-            self._picker.finish(None)  # The picker may list the erased messages.
+        elif isinstance(event, events.Purged):
+            self._close_dialogs()  # They may show what was erased.
         conversation, purged = self.state.conversation, isinstance(event, events.Purged)
         if purged or (conversation.deleted and not self._deleted):
             self._deferred_output = self._deferred_output or []
@@ -359,9 +387,7 @@ class Pane:
         self._catch_up()
 
     def _catch_up(self) -> None:
-        first = next(iter(self.state.approvals), None)
-        if first != (self.card and self.card.approval):
-            self.card = ApprovalCard(first, self.context.keymap) if first else None
+        self.card = current_card(self.card, self.state.approvals, self.context.keymap)
         if self.state.conversation.cwd != self._cwd or self.workspace_gone:
             self._cwd = self.state.conversation.cwd
             self.context.spawn("workspace", self._check_workspace())

@@ -39,7 +39,7 @@ class UnsentComments:
         self._closed = False
 
     async def load(self) -> None:
-        """What was typed here during the call is newer than its answer."""
+        """Fetch the stored comments. They are ignored if a comment here changed meanwhile, or is not saved yet."""
         self._start_saving()
         before = dict(self.by_key)
         stored = (await self._context.client.call(ListComments(self._conversation_id))).comments
@@ -89,11 +89,7 @@ class UnsentComments:
 
     def keep_as_draft(self) -> None:
         """Write what the daemon lacks to a file, which the next launch puts in the input."""
-        texts = [
-            f"{each.path}:{each.last_line}\n{each.text}"
-            for each in self._unsaved.values()
-            if each.text.strip()
-        ]
+        texts = [f"{each.place}\n{each.text}" for each in self._unsaved.values() if each.text.strip()]
         self._unsaved = {}
         if texts:
             with contextlib.suppress(OSError):

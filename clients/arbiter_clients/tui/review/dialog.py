@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable
+from typing import TypeVar
 
 import urwid
 
@@ -18,6 +19,8 @@ from arbiter_protocol import events
 from arbiter_protocol.errors import ArbiterError, invalid
 from arbiter_protocol.methods.diffs import DiffTurn, ListDiffTurns, RevertFile, UndoRevert
 
+T = TypeVar("T")
+
 _REFRESH_SECONDS = 0.5  # While a turn runs, the diff is fetched again at most this often.
 
 
@@ -31,7 +34,7 @@ async def show_diff(pane: Pane, only_last_turn: bool) -> None:
     mirror.listeners.append(dialog.on_event)
     pane.context.run(dialog.open())
     try:
-        await pane.context.ask(dialog)
+        await pane.ask(dialog)
     except asyncio.CancelledError:  # The terminal is closing.
         dialog.review.comments.keep_as_draft()
         raise
@@ -39,8 +42,9 @@ async def show_diff(pane: Pane, only_last_turn: bool) -> None:
         mirror.listeners.remove(dialog.on_event)
     dialog.review.comments.close()
     if count := len(dialog.review.comments.by_key):
-        words = counted(count, "comment is", "comments are")
-        pane.context.flash(f"{words} not sent yet. {pane.context.keymap.label('diff')} opens the diff again.")
+        words, key = counted(count, "comment is", "comments are"), pane.context.keymap.label("diff")
+        where = "" if pane.mirror is mirror else f" in conversation {mirror.conversation_id}"
+        pane.context.flash(f"{words} not sent yet. {key}{where} opens the diff again.")
 
 
 class ReviewDialog(Dialog[None]):
@@ -65,11 +69,8 @@ class ReviewDialog(Dialog[None]):
 
     def on_event(self, event: events.Event) -> None:
         is_result = isinstance(event, events.EntryAdded) and event.entry.role in ("tool", "notice")
-        if isinstance(event, events.Purged):
-            self.finish(None)
-        elif (
-            is_result or isinstance(event, events.TurnFinished | events.Snapshot)
-        ) and not self._refresh_is_due:
+        may_have_changed = is_result or isinstance(event, events.TurnFinished | events.Snapshot)
+        if may_have_changed and not self._refresh_is_due:
             self._refresh_is_due = True
             self._context.spawn("refresh the diff", self._refresh_soon(), quiet=True)
 
@@ -128,34 +129,43 @@ class ReviewDialog(Dialog[None]):
             self.review.start_comment()
 
     async def _load(self, turn: DiffTurn | None) -> None:
+        self.review.selection_start = None
         async with self._loading:
-            await self.review.load(turn)
+            await self._fetch_and_show(turn)
 
     async def _refresh(self) -> None:
+        self.review.selection_start = None
         async with self._loading:
-            await self.review.load(self.review.turn)
+            await self._fetch_and_show(self.review.turn)
 
     async def _refresh_soon(self) -> None:
-        """The lines must not move under a selection, or under a comment that is being written."""
         await asyncio.sleep(_REFRESH_SECONDS)
-        while (self.review.writing or self.review.selection_start) and not self.answer.done():
+        async with self._loading:
+            self._refresh_is_due = False
+            if not self.answer.done():
+                await self._fetch_and_show(self.review.turn)
+
+    async def _fetch_and_show(self, turn: DiffTurn | None) -> None:
+        """The lines must not move under a selection, or under a comment that is being written."""
+        diff = await self.review.fetch(turn)
+        while self.review.is_commenting and not self.answer.done():
             await asyncio.sleep(_REFRESH_SECONDS)
-        self._refresh_is_due = False
-        if not self.answer.done():
-            await self._refresh()
+        self.review.show_diff(diff, turn)
+
+    async def _ask(self, dialog: Dialog[T]) -> T | None:
+        """Open a dialog over the diff, unless the diff has closed meanwhile."""
+        return None if self.answer.done() else await self._pane.ask(dialog)
 
     async def _pick_file(self) -> None:
         files = self.review.document.diff.files
         options = [f"{one_line(each.path)}  +{each.added:,} −{each.removed:,}" for each in files]
-        if (picked := await self._context.ask(PickerDialog("Files", options))) is not None:
+        if (picked := await self._ask(PickerDialog("Files", options))) is not None:
             self.review.go_to_file([files[picked].path])
 
     async def _pick_turn(self) -> None:
         turns = (await self._context.client.call(ListDiffTurns(self.review.conversation_id))).turns[::-1]
         options = ["All changes", *(one_line(each.prompt) for each in turns)]
-        if (
-            picked := await self._context.ask(PickerDialog("Show one turn, newest first", options))
-        ) is not None:
+        if (picked := await self._ask(PickerDialog("Show one turn, newest first", options))) is not None:
             await self._load(turns[picked - 1] if picked else None)
 
     async def _send(self) -> None:
@@ -164,6 +174,8 @@ class ReviewDialog(Dialog[None]):
         self.finish(None)
 
     async def _land(self) -> None:
+        if self.answer.done():  # The pane left the conversation just after the key was pressed.
+            return
         if not self._pane.state.conversation.task:
             raise invalid("Only a task can be landed. These changes are already in your workspace.")
         if self.review.comments.by_key:
@@ -178,13 +190,17 @@ class ReviewDialog(Dialog[None]):
         call, turn = self._context.client.call, self.review.turn
         target = (self.review.conversation_id, file.path, turn.turn_id if turn else None)
         await call(RevertFile(*target, dry_run=True))
+        if self._context.input.awaited is not asyncio.current_task() or self.review.writing:
+            # A question that opened now could be answered by a key that was meant for something else.
+            key = self._context.keymap.label("diff_revert")
+            self._context.flash(f"Nothing was reverted. After {key}, wait for the question.", "warning")
+            return
         undo = f"{self._context.keymap.label('diff_undo_revert')} undoes this."
         question = f"Revert {'this turn’s' if turn else 'the'} changes to {one_line(file.path)}?"
         if file.status == "added":
             question += " That deletes it."
         menu = MenuDialog("Revert", {"n": "No", "y": "Yes"}, f"{question}\nThe agent is told, and {undo}")
-        menu.expected = self._context.input.held_by is asyncio.current_task()
-        if not self.answer.done() and await self._context.ask(menu) == "y":
+        if await self._ask(menu) == "y":
             await call(RevertFile(*target))
             await self._refresh()
             self._context.flash(f"Reverted {file.path}. {undo}")
@@ -202,4 +218,4 @@ class ReviewDialog(Dialog[None]):
         rows = [
             f"{', '.join(keys(name))}\t{each.help}" for name, each in BINDINGS.items() if each.place == "diff"
         ]
-        await self._context.ask(PickerDialog("Keys", rows))
+        await self._ask(PickerDialog("Keys", rows))

@@ -6,7 +6,7 @@ from typing import Any
 import urwid
 
 from arbiter_clients.connection.mirror import Mirror
-from arbiter_clients.display.restores import count_files
+from arbiter_clients.display.text import counted
 from arbiter_clients.tui.context import TuiContext
 from arbiter_clients.tui.keys.hints import hint_row
 from arbiter_clients.tui.review import view
@@ -81,7 +81,7 @@ class ReviewScreen:
         about = f"{conversation.title} [{conversation.id}]"
         if file and review.document.lists_files:  # Nothing else on a narrow screen names the file.
             about = os.path.basename(file.path)
-        total = count_files([each.path for each in files])
+        total = counted(len(files), "file")
         facts = [("", f" {section} of {total} " if section else f" {total} "), *view.counts(files)]
         if unsent := len(review.comments.by_key):
             facts.append(("accent", f"· {unsent} unsent "))

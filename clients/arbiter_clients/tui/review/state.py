@@ -62,10 +62,18 @@ class Review:
         cursor = self.viewport.cursor
         return min(cursor, self.selection_start or cursor), max(cursor, self.selection_start or cursor)
 
-    async def load(self, turn: DiffTurn | None) -> None:
-        """Fetch a diff. If it is the same one again, the cursor stays near its line."""
+    @property
+    def is_commenting(self) -> bool:
+        """This is true while lines are being selected for a comment, or the comment is being written."""
+        return self.is_loaded and bool(self.selection_start or self.writing)
+
+    async def fetch(self, turn: DiffTurn | None) -> Diff:
         diff = await self._context.client.call(GetDiff(self.conversation_id, turn.turn_id if turn else None))
         await self.comments.load()
+        return diff
+
+    def show_diff(self, diff: Diff, turn: DiffTurn | None) -> None:
+        """If the diff is of the same turns as the one on show, the cursor stays near its line."""
         if diff != self.document.diff or turn != self.turn:
             same_diff, self.turn = self.is_loaded and turn == self.turn, turn
             self._show(ReviewDocument(diff, self.document.lists_files))

@@ -1,7 +1,7 @@
 import random
 
 from arbiter_clients.tui.diffs import drawing
-from arbiter_protocol.methods.diffs import ListComments
+from arbiter_protocol.methods.diffs import GetDiff, ListComments, RevertFile
 from tests.support.chat import Chat
 from tests.support.file_turns import run_turn
 from tests.support.git import commit_all, needs_git, sh
@@ -101,3 +101,45 @@ async def test_a_long_diff_is_drawn_lazily_and_the_cursor_stays_on_screen(attach
         )
         viewport = tui.context.dialog.review.viewport
         assert viewport.cursor in [position for position, _ in viewport.visible()]
+
+
+async def test_a_refresh_that_is_under_way_waits_for_a_selection_and_its_comment(attach, home, model):
+    commit_all(home.work, {"a.py": "one\n"})
+    tui, chat = await open_after(attach, model, "seq 3 >> a.py")
+    await tui.sees(" 4 +3")
+    async with tui.slow_answer(GetDiff) as is_held:
+        await run_turn("echo new > b.txt", chat=chat, model=model)
+        await is_held()
+        await tui.press("Home n ] v j")
+    await tui.client.call(ListComments(chat.id))
+    await tui.client.call(ListComments(chat.id))  # The refresh has had both of its answers by now.
+    await tui.press("j c")
+    await tui.sees("Comment on a.py:2-4")
+    await tui.enter("Why?")
+    await tui.sees("┃ Why?", "+new")
+
+    home.kill()
+    await tui.until(lambda: not tui.client.connected)
+    await tui.press("Home n c")
+    await tui.enter("The whole file")
+    await tui.press("] v j c")
+    await tui.type("Two lines")
+    await tui.app.close()
+    rescued = (await attach(chat.id)).pane.composer.text
+    assert rescued.endswith("a.py\nThe whole file\n\na.py:2-3\nTwo lines")
+
+
+async def test_the_question_of_a_slow_revert_is_on_top_or_is_not_asked(attach, home, model):
+    commit_all(home.work, {"a.txt": "a\n"})
+    tui, _ = await open_after(attach, model, "echo first >> a.txt")
+    await tui.sees("+first")
+    async with tui.slow_answer(RevertFile):
+        await tui.press("r")
+    await tui.sees("Revert the changes to a.txt?")
+    await tui.press("n")
+    async with tui.slow_answer(RevertFile):
+        await tui.press("r c")
+    await tui.sees("Nothing was reverted")
+    await tui.enter("y")
+    await tui.press("q y")
+    assert (tui.pane.composer.text, sh(home.work, "cat a.txt")) == ("y", "a\nfirst")
