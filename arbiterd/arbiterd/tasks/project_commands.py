@@ -82,9 +82,8 @@ class ProjectCommands:
         try:
             unmatched = await asyncio.shield(copying)
         except asyncio.CancelledError:
-            await asyncio.wait(
-                [copying]
-            )  # Otherwise the thread would fill the checkout again once it is erased.
+            # Otherwise the thread would fill the checkout again once it is erased.
+            await asyncio.wait([copying])
             raise
         return [f"The project has no {listed(unmatched)} to copy."] if unmatched else []
 
