@@ -114,7 +114,10 @@ async def _external_editor(window: MainWindow) -> None:
             text = await edit(pane.composer.text)
     finally:
         window.measure()
-    pane.composer.editor.set_text(text)
+    editor = pane.composer.editor
+    before = set(editor.doubtful_mentions)
+    editor.set_text(text)
+    editor.doubtful_mentions &= before  # The user has just written the others.
 
 
 def _on_selection(pane: Pane, command: str) -> object:

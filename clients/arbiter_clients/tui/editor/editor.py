@@ -9,7 +9,13 @@ from arbiter_clients.display.text import one_line, printable
 from arbiter_clients.tui.editor import completion, syntax, wrapping
 from arbiter_clients.tui.editor.buffer import EditBuffer
 from arbiter_clients.tui.editor.history import HistoryBrowser
-from arbiter_clients.tui.editor.pastes import LABEL, LABEL_CHARS, LABEL_SPACE, Pastes
+from arbiter_clients.tui.editor.pastes import (
+    LABEL,
+    LABEL_CHARS,
+    LABEL_SPACE,
+    Pastes,
+    is_long_or_several_lines,
+)
 from arbiter_clients.tui.editor.popup import CompletionPopup
 from arbiter_clients.tui.screen import cells
 from arbiter_clients.tui.screen.cells import Row
@@ -30,6 +36,9 @@ class Editor:
         self.popup: CompletionPopup | None = None  # Any change closes it.
         self.typing = False  # The last change was typed, and was not pasted or recalled.
         self._pastes = Pastes()
+        # These mentions of files outside the workspace came in a draft or the history, so perhaps in a paste.
+        self.doubtful_mentions: set[str] = set()
+        self._typed_mentions: set[str] = set()
         self._text = ""
         self._width = 77
         self._top = 0
@@ -56,7 +65,8 @@ class Editor:
 
     def mentions(self) -> list[str]:
         """Return the paths after each `@`, except in pastes that are long or have several lines."""
-        return syntax.mentions(self._pastes.without_pastes(self._buffer.text))
+        found = syntax.mentions(self._pastes.without_pastes(self._buffer.text)) if "@" in self._text else []
+        return [each for each in found if each not in self.doubtful_mentions]
 
     def set_text(self, text: str) -> None:
         """Replace the text, with the cursor at its end. It can be undone."""
@@ -188,8 +198,14 @@ class Editor:
         self._change(lambda: self._buffer.replace(start, self._buffer.cursor, text, "complete"), typing)
 
     def _put(self, text: str) -> None:
-        if text != self.text:
-            self._buffer.replace(0, len(self._buffer.text), self._pastes.folded(_with_newlines(text)))
+        if text == self.text:
+            return
+        self._typed_mentions.update(self.mentions())
+        shown = self._pastes.folded(_with_newlines(text))
+        self._buffer.replace(0, len(self._buffer.text), shown)
+        if "@" in shown and is_long_or_several_lines(shown):
+            found = syntax.mentions(self._pastes.without_pastes(shown))
+            self.doubtful_mentions |= set(filter(_may_leave_workspace, found)) - self._typed_mentions
 
     def _fold_or_unfold(self) -> None:
         shown, before = self._buffer.text, self.before_cursor
@@ -209,7 +225,12 @@ class Editor:
         self.popup, self.typing = None, typing
         if self._buffer.text != before:
             self._text = self._pastes.unfolded(self._buffer.text)
+            self.doubtful_mentions = {each for each in self.doubtful_mentions if each in self._text}
             self._on_change()
+
+
+def _may_leave_workspace(path: str) -> bool:
+    return path.startswith(("/", "~")) or ".." in path.split("/")
 
 
 def _with_newlines(text: str) -> str:

@@ -12,6 +12,10 @@ _FOLDED_LINES, _FOLDED_CHARS = 10, 1000  # A paste with more of either is folded
 _REMEMBERED = 20
 
 
+def is_long_or_several_lines(text: str) -> bool:
+    return "\n" in text or len(text) > _FOLDED_CHARS
+
+
 class Pastes:
     """This class remembers the pastes of one editor that are long, or have several lines."""
 
@@ -51,8 +55,7 @@ class Pastes:
         shown = LABEL.sub("\n", shown)
         for _, pasted in self._longest_first():
             stripped = pasted.strip()
-            could_be_typed = "\n" not in stripped and len(stripped) <= _FOLDED_CHARS
-            shown = shown.replace(pasted if could_be_typed else stripped, "\n")
+            shown = shown.replace(stripped if is_long_or_several_lines(stripped) else pasted, "\n")
         return shown
 
     def _longest_first(self) -> list[tuple[str, str]]:

@@ -35,6 +35,7 @@ from arbiter_protocol.types import Approval, Conversation, Mode
 
 T = TypeVar("T")
 
+_MAYBE_PASTED = "Not attached, since the `@` may have come from a paste: {}. Type it again to send the file."
 _DECISIONS = {"allow": "Allowed", "deny": "Denied"}
 
 # These are the paths after each `@` in the input that the current task submitted. A slash command may send it on.
@@ -143,6 +144,8 @@ class Pane:
     async def submit(self, mode: Mode = "queue") -> None:
         text = self.composer.text
         _typed_mentions.set(tuple(self.composer.editor.mentions()))
+        if doubtful := sorted(self.composer.editor.doubtful_mentions):
+            self.transcript.note(_MAYBE_PASTED.format(", ".join(doubtful)), "warning")
         if syntax.is_shell_command(text):
             if text[1:].strip() and await self._confirm_workspace():
                 await self._run_shell(self.composer.take())

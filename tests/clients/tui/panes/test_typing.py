@@ -86,6 +86,27 @@ async def test_one_popup_offers_files_and_commands(attach, model, home):
     assert tui.pane.composer.text == prompt.text
 
 
+async def test_a_paste_that_comes_back_in_another_terminal_sends_no_outside_file(attach, home, user_home):
+    put(user_home / "diary.md", "Dear diary")
+    put(home.work / "a.txt", "Text of a")
+    first = await attach()
+    await first.type("See @a.txt and ")
+    await first.paste("a log\nthat names @~/diary.md here")
+    await first.until(lambda: "here" in first.pane.state.draft)
+
+    tui = await attach()
+    assert [each.name for each in (await sent(tui)).attachments] == ["a.txt"]
+    await tui.sees("may have come from a paste: ~/diary.md")
+    await tui.press("Up")
+    assert [each.name for each in (await sent(tui)).attachments] == ["a.txt"]
+
+    await tui.paste("one\ntwo")
+    await tui.type(" @~/diary.md please")
+    assert [each.name for each in (await sent(tui)).attachments] == ["~/diary.md"]
+    await tui.press("Up")
+    assert [each.name for each in (await sent(tui)).attachments] == ["~/diary.md"]
+
+
 async def test_files_are_listed_ahead_only_for_a_user_who_mentions_them(attach, home):
     def is_listing():
         children = " ".join(map(Path.read_text, Path(f"/proc/{home.process.pid}/task").glob("*/children")))
