@@ -43,8 +43,8 @@ async def large_message(run):
         token = (await ours.run("arbiterctl", "token", "create", "default")).strip()
         subscribers = [await ours.connect() for _ in range(_SUBSCRIBERS)]
 
-        async def by_socket(thread, text, images):
-            files = [{"name": "noise.png", "data": each} for each in images]
+        async def by_socket(thread, text, contents):
+            files = [{"name": "large", "data": each} for each in contents]
             await ours.link.call("turn.send", conversation_id=thread, text=text, attachments=files)
 
         async def by_http(thread, text, images):
@@ -73,3 +73,10 @@ async def large_message(run):
                 yield Row(
                     f"Longest ping during a turn with a {what}, by {way} (ms)", {OURS: slowest}, Goal(100)
                 )
+        text_file = base64.b64encode(_prompt(run.size(20 * 10**6)).encode()).decode()
+        slowest = await longest_ping(by_socket, _SCRIPT.prompt, [text_file])
+        yield Row(
+            "Longest ping during a turn with a 20 MB text file, by the socket (ms)",
+            {OURS: slowest},
+            Goal(100),
+        )

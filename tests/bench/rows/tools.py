@@ -8,15 +8,16 @@ from tests.bench.peers.codex import Codex
 from tests.bench.run import group, in_large_tree, timed_program, with_reference
 from tests.bench.table import OURS, QUARTER, Goal, Row
 
-_WORD, _GLOB = "textsearch_unregister", "*.rs"
+_WORD, _GLOB, _WIDE_GLOB = "textsearch_unregister", "*.rs", "*.c"
 
 
-async def _beside_ripgrep(run, ours, call, *options):
+async def _beside_ripgrep(run, ours, call, *options, is_cut=False):
+    """With `is_cut`, the result has room for only the first of the lines that ripgrep prints."""
     thread, printed = await ours.link.new_thread(), []
 
     async def ripgrep():
         seconds, output = await timed_program(ours.ripgrep(), *options, cwd=ours.work)
-        printed[:] = output.splitlines()
+        printed[:] = sorted(output.splitlines())[: 500 if is_cut else None]
         return seconds
 
     async def tool():
@@ -37,6 +38,9 @@ async def find(run):
         yield Row("`search` for a word, large tree (ms)", values, Goal(1.25, relative=True))
         values = await _beside_ripgrep(run, ours, ("list", {"glob": _GLOB}), "--files", "--glob", _GLOB)
         yield Row("`list` with a glob, large tree (ms)", values, Goal(1, relative=True, plus=50))
+        call, options = ("list", {"glob": _WIDE_GLOB}), ("--files", "--glob", _WIDE_GLOB)
+        values = await _beside_ripgrep(run, ours, call, *options, is_cut=True)
+        yield Row("The same with 32,000 matches (ms)", values, Goal(1, relative=True, plus=50))
     async with run.arbiter() as ours:
         (ours.work / "notes.txt").write_text(f"{_WORD}\n")
         values = await _beside_ripgrep(run, ours, ours.search(_WORD), "-n", _WORD)

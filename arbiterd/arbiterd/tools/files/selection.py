@@ -14,8 +14,7 @@ from arbiterd.tools.files.search_programs import GitGrep, Ripgrep, Scope, Search
 from arbiterd.tools.secrets.files import is_secret_entry
 
 _MOST_GLOBS = 256
-# A listing first finds the files whose names fit. Up to this many, only those are then checked against ignore rules.
-_MOST_CANDIDATES = 2000
+_MOST_CANDIDATES = 1500  # This is more than most results can show.
 _BRACES = re.compile(r"(.*)\{([^{}]*)\}(.*)")
 
 
@@ -64,16 +63,23 @@ class FileSelection:
         return os.path.join(self.scope.top, name)
 
     def listed(self, most: int = sys.maxsize) -> Iterator[str]:
-        scope = self.scope
+        return filter(self.is_listed, self._sorted_names(most))
+
+    def _sorted_names(self, most: int) -> Iterator[str]:
+        """Ignore rules take half of a listing's time, so a glob's first matches are found before they are applied."""
+        scope, done = self.scope, set[str]()
         # Ripgrep would enter an ignored folder whose name fits, and few folders have an extension.
         have_extensions = all(re.search(r".\.\w+$", each) for each in scope.file_names)
         if scope.file_names and have_extensions and isinstance(self._program, Ripgrep):
-            names = self._runner.names(self._program.list_candidates(scope), _MOST_CANDIDATES)
-            if not names:
-                return iter(())
-            if len(names) <= _MOST_CANDIDATES and all(map(str.isprintable, names)):
-                scope = replace(scope, candidates=names)
-        return filter(self.is_listed, sorted(self._runner.names(self._program.list_files(scope), most)))
+            candidates = sorted(self._runner.names(self._program.list_candidates(scope)))
+            first = list(takewhile(str.isprintable, candidates[:_MOST_CANDIDATES]))
+            if done := set(first):
+                kept = self._runner.names(self._program.list_files(replace(scope, candidates=first)))
+                yield from sorted(done.intersection(kept))
+            if len(first) == len(candidates):
+                return
+        names = self._runner.names(self._program.list_files(scope), most)
+        yield from sorted(each for each in names if each not in done)
 
     def is_listed(self, name: str) -> bool:
         """The name of a secret file is shown, but not what a secret folder holds."""
