@@ -56,14 +56,22 @@ def valid_utf8(text: str) -> str:
     return text.encode(errors="surrogateescape").decode(errors="replace")
 
 
+async def _read(request: web.Request) -> bytearray:
+    """aiohttp's own `read` ends by copying the body, which for a large one holds up every client."""
+    data = bytearray()
+    async for chunk in request.content.iter_any():
+        data += chunk
+        if len(data) > limits.REQUEST_BYTES:
+            raise ArbiterError(Code.LIMIT, f"A body holds at most {limits.REQUEST_BYTES // limits.MIB} MiB.")
+    if data.startswith(codecs.BOM_UTF8):
+        del data[: len(codecs.BOM_UTF8)]
+    return data
+
+
 async def _body(route: Route, request: web.Request) -> dict[str, Any]:
     try:
-        data = (await request.read()).removeprefix(codecs.BOM_UTF8)
+        data = await _read(request)
         body = await long_json.loads(data) if data and not data.isspace() else {}
-    except web.HTTPRequestEntityTooLarge:
-        raise ArbiterError(
-            Code.LIMIT, f"A body holds at most {limits.REQUEST_BYTES // limits.MIB} MiB."
-        ) from None
     except (ValueError, web.RequestPayloadError) as error:
         raise invalid(f"The body is not JSON: {error}") from None
     if route.bare_list and isinstance(body, list):

@@ -11,7 +11,7 @@ from functools import partial
 import msgspec
 from aiohttp import web
 
-from arbiter_protocol import __version__, limits
+from arbiter_protocol import __version__
 from arbiter_protocol.errors import ArbiterError, Code
 from arbiterd import guests
 from arbiterd.callers import Caller
@@ -44,7 +44,7 @@ _ADDRESS_BYTES = 128 * 1024  # The longest question fits, however it is escaped.
 
 @contextlib.asynccontextmanager
 async def serve_http(daemon: Daemon, listener: socket.socket) -> AsyncIterator[None]:
-    app = web.Application(client_max_size=limits.REQUEST_BYTES, middlewares=[_errors_as_json])
+    app = web.Application(middlewares=[_errors_as_json])
     app.router.add_get("/v1/health", partial(_health, daemon))
     app.router.add_get("/v1/openapi.json", _document)
     for route in routes():

@@ -13,7 +13,7 @@ from typing import Any, TypeVar, cast
 from arbiter_protocol import limits
 from arbiter_protocol.errors import ArbiterError, Code
 from arbiter_protocol.events import Event, HomeEvent
-from arbiter_protocol.framing import Lines
+from arbiter_protocol.framing import Line, Lines
 from arbiter_protocol.method import Method
 from arbiter_protocol.occupancy import peer
 from arbiter_protocol.tasks import Tasks
@@ -64,7 +64,7 @@ class ClientConnection(asyncio.Protocol):
         self._loop = asyncio.get_running_loop()
         self._caller = Caller(daemon.owner_id, "a client", link=self, on_socket=True)
         self._lines = Lines(limits.REQUEST_BYTES)
-        self._backlog: deque[bytes | None] = deque()
+        self._backlog: deque[Line | None] = deque()
         self._running = self._running_bytes = 0
         self._waits: set[asyncio.Task[Any]] = set()  # These requests only wait, and do not count as running.
         self._outbox = Outbox(daemon.outboxes, lambda: self._caller.who, lambda: self._transport.abort())
@@ -188,7 +188,7 @@ class ClientConnection(asyncio.Protocol):
     def _has_room(self) -> bool:
         return self._running < limits.CONCURRENT_REQUESTS and self._running_bytes < limits.REQUEST_BYTES
 
-    async def _serve(self, line: bytes) -> None:
+    async def _serve(self, line: Line) -> None:
         def after_parsing() -> None:
             if len(line) > LONG:
                 self._parsing_long_line = False

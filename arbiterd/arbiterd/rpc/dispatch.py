@@ -14,6 +14,7 @@ from jsonrpcserver import Error, Result, Success, async_dispatch_to_serializable
 from arbiter_protocol import limits
 from arbiter_protocol.checking import convert, nulls_as_defaults
 from arbiter_protocol.errors import ArbiterError, Code, invalid
+from arbiter_protocol.framing import Line
 from arbiter_protocol.method import Method, all_methods
 from arbiterd.system import long_json
 
@@ -33,7 +34,7 @@ _CUT_OFF = (Code.STOPPING, "The daemon stopped before it could answer.")
 
 
 async def dispatch(
-    methods: Methods, context: object, line: bytes, after_parsing: Callable[[], None] = lambda: None
+    methods: Methods, context: object, line: Line, after_parsing: Callable[[], None] = lambda: None
 ) -> bytes | None:
     """Return the reply to a request or a batch, or None if only notifications were sent."""
     try:

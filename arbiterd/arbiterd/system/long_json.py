@@ -21,18 +21,18 @@ _MOST_LEVELS = 8
 _MOST_MEMBERS = 1000
 
 
-async def loads(data: bytes) -> Any:
+async def loads(data: framing.Line) -> Any:
     """Return what `framing.loads` does. Short data is parsed at once, with no other task running in between."""
     return framing.loads(data) if len(data) <= LONG else await asyncio.to_thread(_loads_in_pieces, data)
 
 
-def _loads_in_pieces(data: bytes) -> Any:
+def _loads_in_pieces(data: framing.Line) -> Any:
     with contextlib.suppress(ValueError):
         return _document(data)
     return _document(b"".join([framing.without_half_pairs(each) for each in _cut_between_escapes(data)]))
 
 
-def _cut_between_escapes(data: bytes) -> Iterator[bytes]:
+def _cut_between_escapes(data: framing.Line) -> Iterator[framing.Line]:
     start = 0
     while start < len(data):
         found = _PAST_ANY_ESCAPE.search(data, start + _PIECE_BYTES)
@@ -41,7 +41,7 @@ def _cut_between_escapes(data: bytes) -> Iterator[bytes]:
         start = end
 
 
-def _document(data: bytes) -> Any:
+def _document(data: framing.Line) -> Any:
     try:
         return _value(memoryview(msgspec.json.decode(data, type=msgspec.Raw)), _MOST_LEVELS)
     except RecursionError:

@@ -11,7 +11,7 @@ from typing import Any, Protocol, Self, TypeVar
 from arbiter_clients.connection import messages
 from arbiter_clients.connection.target import Disconnected, Target, Unreachable
 from arbiter_protocol.events import Event, HomeEvent
-from arbiter_protocol.framing import Lines
+from arbiter_protocol.framing import Line, Lines
 from arbiter_protocol.method import Method
 from arbiter_protocol.methods.daemon import Greeting
 
@@ -43,7 +43,7 @@ class BlockingClient:
         self.socket.settimeout(timeout)
         self._local = local
         self._splitter = Lines(sys.maxsize)
-        self._lines: deque[bytes] = deque()
+        self._lines: deque[Line] = deque()
 
     def __enter__(self) -> Self:
         return self

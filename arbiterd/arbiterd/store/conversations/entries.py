@@ -4,6 +4,7 @@ import codecs
 import contextlib
 import time
 from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import Any
 
 import msgspec
@@ -25,8 +26,9 @@ from arbiterd.system.text import encoding_note
 _IN_COLUMNS = b'{"id":0,"agent":"","role":"","text":"","status":"complete"'
 _COLUMNS = "id, agent, role, text, status, created_at, turn_id, position, details"
 # The text goes in and out as bytes, since the sqlite3 module would convert megabytes in one call.
-_SELECTED = _COLUMNS.replace("text", "CAST(text AS BLOB)")
-_VALUES = "NULL, ?, ?, CAST(? AS TEXT), ?, ?, ?, ?, ?"
+# Even copying a long text holds the interpreter's lock, so that is read and written through SQLite's blob handles.
+_SHORT_TEXT = f"iif(length(CAST(text AS BLOB)) <= {long_text.LONG}, CAST(text AS BLOB), NULL)"
+_SELECTED = _COLUMNS.replace("text", _SHORT_TEXT)
 _decode = msgspec.json.Decoder(Record).decode
 _LAST_ID = 2**62
 
@@ -39,8 +41,13 @@ def _details(entry: Record) -> str | None:
     return "{" + fields.decode() if fields else None
 
 
-def _record(row: Any) -> Record:
-    text = long_text.decode(row[3])
+def _read_long(db: Db, table: str, column: str, rowid: int) -> bytes:
+    with db.blobopen(table, column, rowid, readonly=True) as blob:
+        return blob.read()
+
+
+def _record(db: Db, row: Any) -> Record:
+    text = long_text.decode(_read_long(db, "entries", "text", row[0]) if row[3] is None else row[3])
     if row[8] is None:
         return Record(row[0], row[1], row[2], text, row[4], row[5], row[6], position=row[7])
     found = _decode(b"%s,%s" % (_IN_COLUMNS, row[8][1:].encode()))
@@ -78,20 +85,17 @@ def append(db: Db, conversation_id: int, records: Sequence[Record], rank: int | 
 
 
 def _insert(db: Db, conversation_id: int, entry: Record, position: int, now: int) -> Record:
-    created_at = entry.created_at or now
-    row = (
-        entry.agent,
-        entry.role,
-        long_text.encode(entry.text),
-        entry.status,
-        created_at,
-        entry.turn_id,
-        position,
-    )
+    created_at, text = entry.created_at or now, long_text.encode(entry.text)
+    is_long = len(text) > long_text.LONG
+    row = (entry.agent, entry.role, len(text) if is_long else text, entry.status, created_at, entry.turn_id)
     cursor = db.execute(
-        f"INSERT INTO entries (conversation_id, {_COLUMNS}) VALUES (?, {_VALUES})",
-        (conversation_id, *row, _details(entry)),
+        f"""INSERT INTO entries (conversation_id, {_COLUMNS})
+            VALUES (?, NULL, ?, ?, CAST({"zeroblob(?)" if is_long else "?"} AS TEXT), ?, ?, ?, ?, ?)""",
+        (conversation_id, *row, position, _details(entry)),
     )
+    if is_long:
+        with db.blobopen("entries", "text", cursor.lastrowid or 0) as blob:
+            blob.write(text)
     if entry.files:
         add_files(db, conversation_id, entry.files)
     return replace(entry, id=cursor.lastrowid, position=position, created_at=created_at)
@@ -119,7 +123,7 @@ def walk(
         {"id": conversation_id, "agent": agent, "before": _LAST_ID if before is None else before}
         | {"after": after or 0},
     )
-    return map(_record, rows)
+    return map(partial(_record, db), rows)
 
 
 def history(
@@ -201,9 +205,9 @@ def add_upload(db: Db, conversation_id: int, upload: Upload) -> Attachment:
 
 
 def file(db: Db, conversation_id: int, sha256: str) -> bytes:
-    query = "SELECT data FROM attachments WHERE conversation_id = ? AND sha256 = ?"
-    for (data,) in db.execute(query, (conversation_id, sha256)):
-        return bytes(data)
+    query = "SELECT rowid FROM attachments WHERE conversation_id = ? AND sha256 = ?"
+    for (rowid,) in db.execute(query, (conversation_id, sha256)):
+        return _read_long(db, "attachments", "data", rowid)
     raise not_found("attachment", sha256)
 
 
