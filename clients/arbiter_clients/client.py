@@ -101,7 +101,10 @@ class Client:
         self._connected = asyncio.Event()
         self._mirrors: dict[int, Mirror] = {}
         self._watchers: list[Callable[[events.HomeEvent], None]] = []
-        self._task_id_listeners: list[Callable[[int], None]] = []
+        self._task_id_listener: Callable[[int], None] | None = None
+        self._awaiting_task_id = (
+            asyncio.Lock()
+        )  # A report names no call, so one call at a time waits for its id.
         self._tasks = Tasks()
 
     async def __aenter__(self) -> "Client":
@@ -140,12 +143,17 @@ class Client:
 
     async def start_task(self, params: Method[R], on_task_id: Callable[[int], None]) -> R:
         """Make a call that starts a task. `on_task_id` hears the id with which `Cancel` stops its set-up."""
-        self._task_id_listeners.append(on_task_id)
+        await self._awaiting_task_id.acquire()
+        self._task_id_listener = on_task_id
         try:
             return await self.call(params)
         finally:
-            if on_task_id in self._task_id_listeners:
-                self._task_id_listeners.remove(on_task_id)
+            if self._task_id_listener is on_task_id:
+                self._stop_awaiting_task_id()
+
+    def _stop_awaiting_task_id(self) -> None:
+        self._task_id_listener = None
+        self._awaiting_task_id.release()
 
     async def run_in_thread(self, work: Callable[[BlockingCall], R]) -> R:
         """Run blocking code, which is given a function to make its calls through this client."""
@@ -240,7 +248,8 @@ class Client:
                 mirror.apply(event)
             return
         self._policy.on_event(event)
-        if (task_id := _new_task_id(event)) and self._task_id_listeners:
-            self._task_id_listeners.pop(0)(task_id)
+        if (task_id := _new_task_id(event)) and (on_task_id := self._task_id_listener):
+            self._stop_awaiting_task_id()
+            on_task_id(task_id)
         for listener in tuple(self._watchers):
             listener(event)

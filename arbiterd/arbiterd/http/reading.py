@@ -56,7 +56,7 @@ def valid_utf8(text: str) -> str:
     return text.encode(errors="surrogateescape").decode(errors="replace")
 
 
-async def _read(request: web.Request) -> bytearray:
+async def _body_bytes(request: web.Request) -> bytearray:
     """aiohttp's own `read` ends by copying the body, which for a large one holds up every client."""
     data = bytearray()
     async for chunk in request.content.iter_any():
@@ -70,7 +70,7 @@ async def _read(request: web.Request) -> bytearray:
 
 async def _body(route: Route, request: web.Request) -> dict[str, Any]:
     try:
-        data = await _read(request)
+        data = await _body_bytes(request)
         body = await long_json.loads(data) if data and not data.isspace() else {}
     except (ValueError, web.RequestPayloadError) as error:
         raise invalid(f"The body is not JSON: {error}") from None

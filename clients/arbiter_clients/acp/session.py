@@ -69,7 +69,8 @@ class EditorSession:
         self._stop_reason: schema.StopReason = "end_turn"
         self._cancels = 0
         self._cancels_before_prompt = 0  # `_cancels` had this value when the latest prompt began.
-        self._starting_task: int | None = None  # A command is starting this task.
+        self._running_commands = 0
+        self._starting_tasks: list[int] = []  # The running commands have begun to start these.
         self._questions = count(1)
         self._tasks = Tasks()
         client.connection_listeners.append(self._connection_changed)
@@ -166,8 +167,7 @@ class EditorSession:
         self._cancels += 1
         async with self._relay.lock:  # This waits for a send that is under way.
             requests = [Cancel(*each) for each in reversed(self._awaited)]
-        if self._starting_task:
-            requests.append(Cancel(self._starting_task))
+        requests += map(Cancel, self._starting_tasks)
         if others_too and not requests:
             requests = [Cancel(self.conversation_id)]
         for each in requests:
@@ -215,7 +215,7 @@ class EditorSession:
         return uploads
 
     def set_starting_task(self, task_id: int) -> None:
-        self._starting_task = task_id
+        self._starting_tasks.append(task_id)
         if self._prompt_is_cancelled:  # The user pressed Stop before the task had an id.
             self._tasks.spawn("cancel a task", self._cancel_task(task_id))
 
@@ -251,14 +251,16 @@ class EditorSession:
             await self.client.call(Cancel(task_id))
 
     async def _command(self, line: str) -> None:
-        before, starting_before = self._relay.mirror.state, self._starting_task
+        before = self._relay.mirror.state
+        self._running_commands += 1
         try:
             await table.run(self, line)
         except ArbiterError as error:
             self.show(error.message)
         finally:
-            if not starting_before:  # A task that was already starting belongs to another prompt.
-                self._starting_task = None
+            self._running_commands -= 1
+            if not self._running_commands:
+                self._starting_tasks.clear()
         now = self._relay.mirror.state
         began = now.turn and not before.turn and now.conversation_id == before.conversation_id
         if now.turn and began and not self._awaited:

@@ -114,10 +114,8 @@ async def _external_editor(window: MainWindow) -> None:
             text = await edit(pane.composer.text)
     finally:
         window.measure()
-    editor = pane.composer.editor
-    before = set(editor.doubtful_mentions)
-    editor.set_text(text)
-    editor.doubtful_mentions &= before  # The user has just written the others.
+    with pane.composer.editor.written_by_user():
+        pane.composer.editor.set_text(text)
 
 
 def _on_selection(pane: Pane, command: str) -> object:

@@ -27,8 +27,8 @@ _IN_COLUMNS = b'{"id":0,"agent":"","role":"","text":"","status":"complete"'
 _COLUMNS = "id, agent, role, text, status, created_at, turn_id, position, details"
 # The text goes in and out as bytes, since the sqlite3 module would convert megabytes in one call.
 # Even copying a long text holds the interpreter's lock, so that is read and written through SQLite's blob handles.
-_SHORT_TEXT = f"iif(length(CAST(text AS BLOB)) <= {long_text.LONG}, CAST(text AS BLOB), NULL)"
-_SELECTED = _COLUMNS.replace("text", _SHORT_TEXT)
+_TEXT_OR_NULL_IF_LONG = f"iif(length(CAST(text AS BLOB)) <= {long_text.LONG}, CAST(text AS BLOB), NULL)"
+_SELECTED = _COLUMNS.replace("text", _TEXT_OR_NULL_IF_LONG)
 _decode = msgspec.json.Decoder(Record).decode
 _LAST_ID = 2**62
 
@@ -205,9 +205,9 @@ def add_upload(db: Db, conversation_id: int, upload: Upload) -> Attachment:
 
 
 def file(db: Db, conversation_id: int, sha256: str) -> bytes:
-    query = "SELECT rowid FROM attachments WHERE conversation_id = ? AND sha256 = ?"
-    for (rowid,) in db.execute(query, (conversation_id, sha256)):
-        return _read_long(db, "attachments", "data", rowid)
+    query = "SELECT rowid, iif(length(data) <= ?, data, NULL) FROM attachments WHERE conversation_id = ? AND sha256 = ?"
+    for rowid, data in db.execute(query, (long_text.LONG, conversation_id, sha256)):
+        return _read_long(db, "attachments", "data", rowid) if data is None else bytes(data)
     raise not_found("attachment", sha256)
 
 

@@ -66,7 +66,7 @@ class FileSelection:
         return filter(self.is_listed, self._sorted_names(most))
 
     def _sorted_names(self, most: int) -> Iterator[str]:
-        """Ignore rules take half of a listing's time, so a glob's first matches are found before they are applied."""
+        """Ignore rules take half of a listing's time, so a glob's matches are found first and checked afterwards."""
         scope, done = self.scope, set[str]()
         # Ripgrep would enter an ignored folder whose name fits, and few folders have an extension.
         have_extensions = all(re.search(r".\.\w+$", each) for each in scope.file_names)

@@ -1,7 +1,8 @@
 """The editor shows a buffer with its completions, and does the editing actions of the key table."""
 
+import contextlib
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import islice
 
 from arbiter_clients.client import Client
@@ -37,7 +38,7 @@ class Editor:
         self.typing = False  # The last change was typed, and was not pasted or recalled.
         self._pastes = Pastes()
         # These mentions of files outside the workspace came in a draft or the history, so perhaps in a paste.
-        self.doubtful_mentions: set[str] = set()
+        self._maybe_pasted: set[str] = set()
         self._typed_mentions: set[str] = set()
         self._text = ""
         self._width = 77
@@ -65,8 +66,23 @@ class Editor:
 
     def mentions(self) -> list[str]:
         """Return the paths after each `@`, except in pastes that are long or have several lines."""
-        found = syntax.mentions(self._pastes.without_pastes(self._buffer.text)) if "@" in self._text else []
-        return [each for each in found if each not in self.doubtful_mentions]
+        return [each for each in self._all_mentions() if each not in self._maybe_pasted]
+
+    def doubtful_mentions(self) -> list[str]:
+        """Return the paths that `mentions` leaves out because they may have been pasted in another terminal."""
+        return [each for each in self._all_mentions() if each in self._maybe_pasted]
+
+    def _all_mentions(self) -> list[str]:
+        shown = self._buffer.text
+        return syntax.mentions(self._pastes.without_pastes(shown)) if "@" in shown else []
+
+    @contextlib.contextmanager
+    def written_by_user(self) -> Iterator[None]:
+        """Trust the mentions that are new after a change, since the user has just written them."""
+        before = set(self._all_mentions()) if self._maybe_pasted else set()
+        yield
+        if self._maybe_pasted:
+            self._maybe_pasted -= set(self._all_mentions()) - before
 
     def set_text(self, text: str) -> None:
         """Replace the text, with the cursor at its end. It can be undone."""
@@ -75,7 +91,8 @@ class Editor:
 
     def insert(self, text: str) -> None:
         """Insert at the cursor."""
-        self._change(lambda: self._buffer.insert(_with_newlines(text)), typing=len(text) == 1)
+        with self.written_by_user():
+            self._change(lambda: self._buffer.insert(_with_newlines(text)), typing=len(text) == 1)
 
     def paste(self, text: str) -> None:
         """Insert text, folded if it is long. A leading `!` is escaped, so that no paste becomes a command."""
@@ -194,8 +211,9 @@ class Editor:
         self._goal = (self._buffer.cursor, column)
 
     def _take(self, start: int, text: str, typing: bool = False) -> None:
-        start = self._buffer.outside_label(start, forward=True)
-        self._change(lambda: self._buffer.replace(start, self._buffer.cursor, text, "complete"), typing)
+        with self.written_by_user():
+            start = self._buffer.outside_label(start, forward=True)
+            self._change(lambda: self._buffer.replace(start, self._buffer.cursor, text, "complete"), typing)
 
     def _put(self, text: str) -> None:
         if text == self.text:
@@ -203,9 +221,10 @@ class Editor:
         self._typed_mentions.update(self.mentions())
         shown = self._pastes.folded(_with_newlines(text))
         self._buffer.replace(0, len(self._buffer.text), shown)
-        if "@" in shown and is_long_or_several_lines(shown):
-            found = syntax.mentions(self._pastes.without_pastes(shown))
-            self.doubtful_mentions |= set(filter(_may_leave_workspace, found)) - self._typed_mentions
+        if is_long_or_several_lines(shown):
+            self._maybe_pasted |= (
+                set(filter(_may_leave_workspace, self._all_mentions())) - self._typed_mentions
+            )
 
     def _fold_or_unfold(self) -> None:
         shown, before = self._buffer.text, self.before_cursor
@@ -225,7 +244,6 @@ class Editor:
         self.popup, self.typing = None, typing
         if self._buffer.text != before:
             self._text = self._pastes.unfolded(self._buffer.text)
-            self.doubtful_mentions = {each for each in self.doubtful_mentions if each in self._text}
             self._on_change()
 
 

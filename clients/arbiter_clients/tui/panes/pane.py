@@ -144,7 +144,7 @@ class Pane:
     async def submit(self, mode: Mode = "queue") -> None:
         text = self.composer.text
         _typed_mentions.set(tuple(self.composer.editor.mentions()))
-        if doubtful := sorted(self.composer.editor.doubtful_mentions):
+        if doubtful := self.composer.editor.doubtful_mentions():
             self.transcript.note(_MAYBE_PASTED.format(", ".join(doubtful)), "warning")
         if syntax.is_shell_command(text):
             if text[1:].strip() and await self._confirm_workspace():

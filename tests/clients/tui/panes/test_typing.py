@@ -91,10 +91,12 @@ async def test_a_paste_that_comes_back_in_another_terminal_sends_no_outside_file
     put(home.work / "a.txt", "Text of a")
     first = await attach()
     await first.type("See @a.txt and ")
-    await first.paste("a log\nthat names @~/diary.md here")
+    await first.paste('a log\nthat names @"~/"diary.md here')
     await first.until(lambda: "here" in first.pane.state.draft)
 
     tui = await attach()
+    await tui.press("Ctrl-u Ctrl-y")
+    assert "diary.md here" in tui.pane.composer.text
     assert [each.name for each in (await sent(tui)).attachments] == ["a.txt"]
     await tui.sees("may have come from a paste: ~/diary.md")
     await tui.press("Up")
