@@ -66,6 +66,7 @@ def _leave(wanted: ModelToServe) -> None:
     """Exit without waiting for llama.cpp's threads."""
     shutil.rmtree(os.path.dirname(wanted.socket), ignore_errors=True)
     if isinstance(error := sys.exception(), Exception):
+        time.sleep(_GRACE_SECONDS)  # llama.cpp writes the cause from a thread of its own.
         print(error, file=sys.stderr, flush=True)
     os._exit(0)
 
