@@ -125,6 +125,32 @@ async def test_a_conflict_without_markers_does_not_land(project, client, options
     assert project.state() == before
 
 
+@pytest.mark.parametrize("commits", [False, True])
+async def test_conflict_markers_do_not_land(project, client, commits):
+    task = await project.task(client, "echo 1 >> b.txt; git stash -q; echo 2 >> b.txt; git commit -qam two")
+    await task.run("git stash pop", fails=True)
+    await (task.run("git commit -qam unresolved") if commits else task.call(CleanTask))
+    before = project.state()
+    with pytest.raises(ArbiterError, match=r"conflict markers in b\.txt\.") as raised:
+        await task.land()
+    assert "Resolve" in raised.value.data["prompt"] and project.state() == before
+    await task.run("sed -i '/^[<=>]/d' b.txt")
+    await task.land()
+    assert project.sh("git show main:b.txt") == "b\n2\n1"
+
+
+async def test_text_that_only_resembles_a_conflict_lands(project, client):
+    markers = r"printf '<<<<<<< a\n=======\n>>>>>>> b\n'"
+    project.sh(
+        f"echo '*.sample conflict-marker-size=32' > .gitattributes; {markers} > old.txt;"
+        "git add -A; git commit -qm samples"
+    )
+    heading = r"printf 'Heading \n=======\n'"
+    task = await project.task(client, f"{markers} > new.sample; echo x >> old.txt; {heading} > page.rst")
+    await task.land()
+    assert project.sh("git diff --name-only main@{1} main").split() == ["new.sample", "old.txt", "page.rst"]
+
+
 async def test_the_event_loop_never_looks_at_the_users_files(project, home, monkeypatch):
     on_the_loop, stat = [], os.stat
 

@@ -1,6 +1,8 @@
 """Merges a task's work into its target branch."""
 
 import asyncio
+import os
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
@@ -22,6 +24,7 @@ from arbiterd.tasks.repositories.snapshots import TaskSnapshot
 
 _ATTEMPTS = 3
 _WRONG_USAGE = 129
+_CHECK_FAILED = 2
 _HOW_TO_RESOLVE = "Resolve the conflicts so that both sides' intent is kept, and commit."
 
 
@@ -84,6 +87,7 @@ class Lander:
             if old != self.snapshot.refs.target or self.branch != self.agent.task.target:
                 await show_target(self.agent, self.branch, old)
             new = await self._merge(old, work)
+            await self._require_no_conflict_markers(old, new)
             landing = Landing(self.branch, old, new, None, self.snapshot.refs.head, work)
             if self.commands.settings.check:
                 await self._check(landing)
@@ -103,6 +107,16 @@ class Lander:
                 f"{what} is in progress in the task's checkout.", "Finish it and commit, or abort it."
             )
         await saving.require_no_nested_work(self.agent, self.snapshot)
+
+    async def _require_no_conflict_markers(self, old: str, new: str) -> None:
+        """Git forgets a conflict once its file is committed. `-G` passes over a lone `=======`, as under a heading."""
+        checked = await self._project.git(
+            "diff-tree", "-r", "--find-renames", "--check", "-G^>{7} ", old, new, ok=(0, _CHECK_FAILED)
+        )
+        if marked := re.findall(r"(?m)^(.+):\d+: leftover conflict marker$", os.fsdecode(checked.output)):
+            raise AgentCanMend(
+                f"The task leaves conflict markers in {listed(sorted(set(marked)))}.", _HOW_TO_RESOLVE
+            )
 
     async def _merge(self, old: str, work: str) -> str:
         """Return the commit that the branch should move to. No file and no ref is changed."""
