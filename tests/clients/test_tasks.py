@@ -5,6 +5,7 @@ import subprocess
 import pytest
 
 from arbiter_protocol.errors import ArbiterError
+from arbiter_protocol.methods.conversations import Create
 from arbiter_protocol.methods.inbox import ListInbox
 from arbiter_protocol.methods.tasks import CleanTask
 from arbiter_protocol.methods.turns import Cancel, Send
@@ -111,3 +112,16 @@ async def test_a_landing_is_cancelled_from_either_client_and_a_failed_one_reache
     project.configure()
     await task.land()
     assert (await client.call(ListInbox())).items == []
+
+
+async def test_esc_just_as_a_set_up_ends_keeps_the_prompt_back(chat, home):
+    Project(home)
+    async with Tui.open(chat.id) as tui:
+        async with tui.slow_answer(Create) as held:
+            await tui.enter("/task Add one")
+            await held()
+            await tui.press("Esc")
+        await tui.sees("The prompt was cancelled before it was sent", "› Add one")
+        assert not home.sql("SELECT * FROM turns")
+        await tui.press("Enter")
+        await eventually(lambda: home.sql("SELECT * FROM turns"))

@@ -71,7 +71,7 @@ def _send(pane: Pane) -> object:
 def _stop(pane: Pane) -> object:
     """The user's own command is stopped before the turn is."""
     if task_id := pane.starting_task:
-        pane.starting_task = None
+        pane.starting_task, pane.stopped_task = None, task_id
         return pane.client.call(Cancel(task_id))
     return pane.client.call((CancelShell if pane.state.shell else Cancel)(pane.conversation_id))
 

@@ -25,7 +25,7 @@ from arbiter_clients.tui.panes.workspaces import from_home, same_project
 from arbiter_clients.tui.screen.widgets import MouseArea
 from arbiter_clients.tui.transcript.transcript import Transcript
 from arbiter_protocol import events
-from arbiter_protocol.errors import ArbiterError
+from arbiter_protocol.errors import ArbiterError, invalid
 from arbiter_protocol.methods.conversations import MarkSeen
 from arbiter_protocol.methods.mentions import ReadMentions
 from arbiter_protocol.methods.shell import RunShell
@@ -75,6 +75,7 @@ class Pane:
         self.uploads: list[Upload] = []
         self.running_commands: list[str] = []
         self.starting_task: int | None = None  # One of those commands is starting this task.
+        self.stopped_task: int | None = None  # The user stopped this one, perhaps after its set-up had ended.
         self._closed = False
         self._deferred_output: list[str] | None = None  # Output waits here during `_replace_deleted`.
         self._fallback_model = FallbackModel()
@@ -172,7 +173,7 @@ class Pane:
         finally:
             self.running_commands.remove(line)
             if not self.running_commands:
-                self.starting_task = None
+                self.starting_task = self.stopped_task = None
             self.context.end_progress()
         if self.conversation_id == conversation_id and self._cwd != cwd:  # The user chose this workspace.
             self.context.accepted_workspaces.add(self._cwd)
@@ -262,6 +263,8 @@ class Pane:
         try:
             async with self._sending:
                 request.attachments = await self._with_mentioned_files(request)
+                if request.conversation_id == self.stopped_task:
+                    raise invalid("The prompt was cancelled before it was sent.")
                 await self.client.call(request)
         except (ArbiterError, Unreachable):
             self.composer.sending.remove(typed)
