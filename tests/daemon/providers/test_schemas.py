@@ -114,6 +114,20 @@ def test_a_fitted_schema_still_tells_the_model_what_it_did(api):
     assert Draft202012Validator(schema).is_valid(call) and Draft202012Validator(fitted).is_valid(call)
 
 
+def test_alternatives_of_one_type_each_keep_their_constraints(api):
+    properties = {
+        "level": {"description": "The level.", "anyOf": [{"const": 1}, {"const": 2}, {"const": 3}]},
+        "to": {"anyOf": [{"type": "string", "format": "email"}, {"type": "string", "format": "uri"}]},
+    }
+    assert fit_tool(ToolSpec("f", "", {"properties": properties}), api).parameters["properties"] == {
+        "level": {
+            "type": "integer",
+            "description": "The level. (one of: [1]) or (one of: [2]) or (one of: [3])",
+        },
+        "to": {"type": "string", "description": '(format: "email") or (format: "uri")'},
+    }
+
+
 async def test_a_tool_that_cannot_be_fitted_is_named_and_the_rest_are_offered(home, model, models):
     home.configure(provider='api = "anthropic"')
     doubling = {f"d{n}": {"allOf": [{"$ref": f"#/$defs/d{n + 1}"}] * 2} for n in range(60)}

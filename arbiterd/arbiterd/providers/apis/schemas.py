@@ -113,7 +113,11 @@ class _Rewriter:
 
     def _fit(self, schema: object, within: frozenset[str], depth: int) -> Schema:
         fitted = []
+        descriptions: list[object] = []
         for choice, references in self._alternatives(schema, within):
+            if choice.get("description") in descriptions:  # Each alternative inherits the outer description.
+                choice = choice | {"description": ""}
+            descriptions.append(choice.get("description"))
             typed = [self._typed(choice, name, references, depth) for name in _types(choice)]
             for n, each in enumerate(typed or self._any.get("anyOf") or [{}]):
                 description = _description(choice, each) if n == 0 else ""
@@ -216,7 +220,8 @@ def _any_of(schemas: list[Schema]) -> Schema:
         bare = {key: value for key, value in each.items() if key != "description"}
         choice = distinct.setdefault(repr(bare), bare)
         if (description := each.get("description")) and description not in described:
-            choice["description"] = description
+            earlier = choice.get("description")
+            choice["description"] = f"{earlier} or {description}" if earlier else description
             described.add(description)
     choices = list(distinct.values())
     return choices[0] if len(choices) == 1 else {"anyOf": choices}
