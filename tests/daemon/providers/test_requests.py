@@ -174,6 +174,19 @@ def test_responses_keeps_each_messages_phase_even_without_its_reasoning():
     assert list(filter(None, phases)) == ["commentary"]
 
 
+@pytest.mark.parametrize("is_streamed", [True, False])
+def test_two_messages_of_one_response_are_shown_apart_and_go_back_unchanged(is_streamed):
+    said, events = [("commentary", "Let me see."), ("final_answer", "# Result")], []
+    for phase, text in [*said, ("final_answer", "")]:
+        if is_streamed:
+            events += [{"type": "response.output_text.delta", "delta": each} for each in text]
+        item = {"type": "message", "phase": phase, "content": [{"type": "output_text", "text": text}]}
+        events.append({"type": "response.output_item.done", "item": item})
+    made, again = replayed(endpoint("responses"), *events, {"type": "response.completed"})
+    assert made.text == "Let me see.\n\n# Result"
+    assert [(each["phase"], each["content"]) for each in again()["input"][1:-1]] == said
+
+
 def chunk(finish=None, **delta):
     return {"choices": [{"delta": delta, "finish_reason": finish}]}
 

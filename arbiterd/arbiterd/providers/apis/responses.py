@@ -19,6 +19,7 @@ from arbiterd.providers.provider_state import Object, Part, in_order, own_state
 _TOOLS = bodies.ToolList(lambda tool: {"type": "function", **bodies.function(tool), "strict": False})
 _FEWEST_TOKENS = 16
 _CHARGES_FOR_CACHING = re.compile(r"gpt-(5\.[6-9]|[6-9])")
+_BETWEEN_MESSAGES = "\n\n"  # One response may have several messages, such as commentary and then the answer.
 _INCOMPLETE = {"max_output_tokens": OUTPUT_LIMIT, "content_filter": FILTERED}
 
 
@@ -78,6 +79,8 @@ def _round(endpoint: Endpoint, item: Round) -> list[Object]:
         if part is None:
             waiting += [data] if reasons else []
             continue
+        if items and isinstance(part, str):
+            part = part.removeprefix(_BETWEEN_MESSAGES)
         made = {name: value for name, value in data.items() if reasons or name != "id"}
         if not isinstance(part, str):
             made |= {
@@ -139,12 +142,13 @@ class ResponsesParser(Parser):
         self._limit = _limit(endpoint, request)
         self._items_done = False
         self._text_done = 0
+        self._needs_separator = False
 
     def read(self, event: _ResponsesEvent) -> None:
         kind = event.type
         if isinstance(event.delta, str):
             if kind in ("response.output_text.delta", "response.refusal.delta"):
-                self.text.add(event.delta)
+                self._add_text(event.delta)
             elif kind in ("response.reasoning_summary_text.delta", "response.reasoning_text.delta"):
                 self.reasoning.add(event.delta)
             else:
@@ -159,6 +163,12 @@ class ResponsesParser(Parser):
         elif kind == "error" or event.error:
             raise refusal(self.endpoint, None, event.error or {"code": event.code, "message": event.message})
 
+    def _add_text(self, more: str) -> None:
+        if self._needs_separator and more:
+            self.text.add(_BETWEEN_MESSAGES)
+            self._needs_separator = False
+        self.text.add(more)
+
     def _read_item(self, item: _OutputItem) -> None:
         if item.type == "function_call":
             self.add_arguments(self.new_call(item.call_id, item.name), item.arguments)
@@ -166,8 +176,9 @@ class ResponsesParser(Parser):
         elif item.type == "message":
             if self.text.end() == self._text_done:
                 for each in item.content or ():
-                    self.text.add(str(each.get("text") or each.get("refusal") or ""))
+                    self._add_text(str(each.get("text") or each.get("refusal") or ""))
             self._text_done = self.text.end()
+            self._needs_separator = self._text_done > 0
             part = Part("text", item.fields("id", "phase"), self._text_done)
         elif item.type == "reasoning" and (item.encrypted_content or item.content):
             kept = item.fields("type", "id", "content", "encrypted_content")
