@@ -4,9 +4,9 @@ from types import SimpleNamespace
 
 import pytest
 
-from arbiterd.providers.base import ModelError
+from arbiterd.providers.base import Image, ModelError, Prompt
 from arbiterd.providers.http import retries
-from tests.support.adapters import ask
+from tests.support.adapters import PNG, ask, hello
 from tests.support.script import Fail, Raw, Say, event
 
 OVERLOADED = Fail(529, {"type": "error", "error": {"type": "overloaded_error", "message": "Overloaded"}})
@@ -48,6 +48,15 @@ async def test_a_wait_in_the_body_or_the_stream_is_obeyed(home, model, models, p
     )
     assert (await ask(models)).text == "fine"
     assert pauses == [37, 21.6, 62.5, 60, 9.5]
+
+
+async def test_a_rate_limit_in_the_stream_that_mentions_images_costs_no_image(home, model, models, pauses):
+    home.configure(provider='api = "responses"')
+    said = "Rate limit reached on input-images per min. Please try again in 3s."
+    error = {"code": "rate_limit_exceeded", "message": said}
+    model.script(Raw([event({"type": "response.failed", "response": {"error": error}})]))
+    await ask(models, hello(items=[Prompt("look", (Image("image/png", PNG),))]))
+    assert (model.requests[-1].images, pauses) == ([PNG], [3])
 
 
 async def test_an_overload_is_waited_out_for_five_minutes(model, models, pauses):

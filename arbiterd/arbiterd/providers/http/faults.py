@@ -58,7 +58,9 @@ class Refusal(ModelError):
     @property
     def about_request(self) -> bool:
         """Say whether a changed request might be accepted. llama.cpp answers 500 for what a model cannot take."""
-        return self.fault is not Fault.OVERFLOW and self.status in (None, 400, 404, 415, 422, 500, 501)
+        if self.fault is Fault.OVERFLOW or (self.fault is Fault.TRANSIENT and self.busy):
+            return False
+        return self.status in (None, 400, 404, 415, 422, 500, 501)
 
     @property
     def busy(self) -> bool:
