@@ -44,7 +44,7 @@ def describe(models: Models, model_id: str, environment: Environment | None) -> 
     provider, name = directory.split(models.config, model_id)
     info = ModelInfo(f"{provider}/{name}")
     try:
-        if provider != directory.LOCAL:
+        if not directory.is_embedded(models.config.settings, provider):
             info.window = models.endpoint(provider, name, environment).settings.context_window
     except ModelError as error:
         if error.fault is not Fault.NO_KEY:
@@ -56,7 +56,7 @@ def describe(models: Models, model_id: str, environment: Environment | None) -> 
 async def note_if_unlisted(models: Models, model_id: str, environment: Environment | None) -> str:
     """Return a warning if the server has a list of models without this one. Some serve more than they list."""
     provider, _, name = model_id.partition("/")
-    if provider == directory.LOCAL and provider not in models.config.settings.providers:
+    if directory.is_embedded(models.config.settings, provider):
         return ""
     try:
         endpoint = models.endpoint(provider, "", environment)
@@ -78,7 +78,7 @@ async def note_if_unlisted(models: Models, model_id: str, environment: Environme
 
 async def list_models(models: Models, only: str | None, environment: Environment | None) -> ModelList:
     settings = models.config.current()
-    if only == directory.LOCAL and only not in settings.providers:
+    if only and directory.is_embedded(settings, only):
         return ModelList(_embedded())
     if only:
         return ModelList(await _served_by(models, only, environment))

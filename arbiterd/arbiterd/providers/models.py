@@ -52,7 +52,7 @@ class Models:
 
     async def resolve(self, model_id: str, environment: Environment | None, sink: Sink) -> Model:
         provider, name = directory.split(self.config, model_id)
-        if provider != directory.LOCAL or provider in self.config.settings.providers:
+        if not directory.is_embedded(self.config.settings, provider):
             endpoint = self.endpoint(provider, name, environment)
             return await (await self.servers()).model(endpoint)
         servers = await self.servers()

@@ -251,6 +251,13 @@ async def test_prices_in_the_settings_are_used_and_a_server_of_ones_own_has_none
     assert (await ask(models)).usage.cost == pytest.approx((600 * 10 + 400 + 100) / 1e6)
 
 
+async def test_a_provider_named_local_takes_the_place_of_the_embedded_models(home, model, models):
+    home.configure(tables=f'[providers.local]\nbase_url = "{model.url}"\ncontext_window = 9000')
+    model.pages["/v1/models"] = {"data": [{"id": "m"}]}
+    assert (await ask(models, model_id="local/m")).text == "echo: hi"
+    assert model_list.describe(models, "local/m", None).window == 9000
+
+
 async def test_the_default_is_written_without_harm_to_the_file(home, models):
     real = home.work / "dotfile.toml"
     real.write_text('# Mine.\n[aliases]\nfast = "ollama/qwen3"  # Quick.\n')

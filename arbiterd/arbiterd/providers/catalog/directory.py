@@ -88,6 +88,11 @@ def split(config: Config, model_id: str) -> tuple[str, str]:
     return provider, name
 
 
+def is_embedded(settings: Settings, provider: str) -> bool:
+    """Say whether the daemon runs this provider's models itself. The user may name a server `local` instead."""
+    return provider == LOCAL and provider not in settings.providers
+
+
 def providers(settings: Settings) -> list[str]:
     return list(dict.fromkeys([*settings.providers, *PRESETS]))
 
