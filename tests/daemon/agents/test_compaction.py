@@ -359,3 +359,16 @@ async def test_a_warning_is_given_once_in_each_conversation_even_across_restarts
     home.start(ARBITER_COMPACT_DISABLED="1", ARBITER_COMPACT_THRESHOLD="0.2")
     await chat.turn("two")
     assert [each.role for each in await chat.history()].count("notice") == 1
+
+
+async def test_a_summary_that_succeeds_ends_the_wait_that_earlier_failures_began(small, model):
+    chat = await small(records=talk(30))
+    model.summarise = lambda seen: Fail(401)
+    for _ in range(4):
+        with pytest.raises(ArbiterError):
+            await chat.call(Compact)
+    model.summarise = lambda seen: Say("The summary.")
+    await chat.call(Compact)
+    for n in range(12):
+        assert (await chat.turn(f"{n} " + "w" * 2000)).state == "complete"
+    assert model.overflows == 0

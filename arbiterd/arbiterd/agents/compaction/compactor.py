@@ -159,7 +159,7 @@ class Compactor:
                 await agent.conversation.append(record(agent.id, "notice", warning, status="failed"))
             self._retry_from, self._backoff = agent.context.position + self._backoff, self._backoff * 2
             return error
-        self._backoff = _FIRST_BACKOFF
+        self._backoff, self._retry_from = _FIRST_BACKOFF, 0
         return covered
 
     async def _compact(self, agent: PreparedAgent, window: int, forced: bool, manual: bool) -> int:
