@@ -372,3 +372,16 @@ async def test_a_summary_that_succeeds_ends_the_wait_that_earlier_failures_began
     for n in range(12):
         assert (await chat.turn(f"{n} " + "w" * 2000)).state == "complete"
     assert model.overflows == 0
+
+
+async def test_a_window_learned_from_an_overflow_is_dropped_when_the_setting_changes(small, model, home):
+    chat = await small(told=False, records=talk(120))
+    await chat.turn("overflows")
+    assert model.overflows
+    model.window = 10 * WINDOW
+    home.configure(provider=f"context_window = {model.window}")
+    before = len(model.summaries)
+    for n in range(12):
+        assert (await chat.turn(f"{n} " + "w" * 2000)).state == "complete"
+    assert chat.state.context["index"].window == model.window
+    assert len(model.summaries) == before

@@ -37,7 +37,8 @@ class Compactor:
         self._task: asyncio.Task[int | ArbiterError] | None = None
         self._show_progress = False
         self._focus = ""  # The user asked that the summary under way keep this.
-        self._learned_windows: dict[str, int] = {}
+        # Overflows revealed these windows. The key holds the model's stated window, so a new setting starts afresh.
+        self._learned_windows: dict[tuple[str, int | None], int] = {}
         self._backoff, self._retry_from = _FIRST_BACKOFF, 0
 
     @property
@@ -49,7 +50,7 @@ class Compactor:
             self._task.cancel()
 
     def window(self, agent: PreparedAgent) -> int:
-        return self._learned_windows.get(agent.model.id) or agent.model.window or _ASSUMED_WINDOW
+        return self._known_window(agent) or _ASSUMED_WINDOW
 
     def start_if_due(self, agent: PreparedAgent) -> None:
         """Start compacting if the threshold is passed."""
@@ -60,8 +61,7 @@ class Compactor:
     async def compact_if_needed(self, agent: PreparedAgent) -> None:
         """Start compacting if it is due, and wait for it only if the next request would not fit."""
         self.start_if_due(agent)
-        known = agent.model.window or agent.model.id in self._learned_windows
-        if not known or agent.tuning.compact_disabled or self._share_used(agent) < _FULL:
+        if not self._known_window(agent) or agent.tuning.compact_disabled or self._share_used(agent) < _FULL:
             return
         if self.busy and isinstance(await self._wait(agent), ArbiterError):
             return
@@ -72,10 +72,10 @@ class Compactor:
     async def after_overflow(self, agent: PreparedAgent, window: int | None, attempt: int) -> bool:
         """The provider refused a request as too long. Returns whether the next one will be shorter."""
         if window:
-            self._learned_windows[agent.model.id] = window
+            self._learned_windows[agent.model.id, agent.model.window] = window
         elif agent.model.window and agent.model.window / 2 < agent.tokens() < self.window(agent):
             # The provider counts differently, or keeps space for the reply.
-            self._learned_windows[agent.model.id] = agent.tokens()
+            self._learned_windows[agent.model.id, agent.model.window] = agent.tokens()
         before = agent.context.size
         if self.busy:
             await self._wait(agent)
@@ -100,9 +100,12 @@ class Compactor:
             raise result
         return result
 
+    def _known_window(self, agent: PreparedAgent) -> int | None:
+        return self._learned_windows.get((agent.model.id, agent.model.window)) or agent.model.window
+
     def _share_used(self, agent: PreparedAgent) -> float:
-        if agent.model.window or agent.model.id in self._learned_windows:
-            return agent.tokens() / self.window(agent)
+        if window := self._known_window(agent):
+            return agent.tokens() / window
         return agent.context.size / BYTES_PER_TOKEN / _ASSUMED_WINDOW
 
     def _start(
