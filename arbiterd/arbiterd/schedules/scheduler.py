@@ -29,6 +29,7 @@ _LATE_GAP_SECONDS = 15  # Runs that are more than `_LATE_SECONDS` overdue start 
 
 
 def next_time(recur_json: str, now: int, due: int) -> int | None:
+    """Call `phrases.next_time`. A daemon with no schedules never imports that module or its time zones."""
     from arbiterd.schedules import phrases
 
     return phrases.next_time(recur_json, now, due)
