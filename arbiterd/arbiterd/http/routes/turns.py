@@ -123,7 +123,7 @@ async def send(exchange: Exchange, params: NewMessage) -> web.StreamResponse:
 
 @route("POST /v1/conversations/{conversation_id}/cancel", "turn_id")
 async def cancel(exchange: Exchange, params: Cancel) -> Empty:
-    """Stop the running turn, or withdraw the queued one whose `request_id` is `turn_id`."""
+    """Stop the running turn, or withdraw a queued one. `turn_id` is its `request_id`, as a number."""
     await get_unless_deleted(exchange, params.conversation_id)
     return await exchange.call(params)
 
