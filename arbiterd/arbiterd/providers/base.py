@@ -113,7 +113,7 @@ class Reply:
 
 
 class Sink:
-    """A listener receives a reply as it streams. This base class ignores it."""
+    """A sink receives a reply as it streams. This base class ignores it."""
 
     def text(self, more: str) -> None: ...
 

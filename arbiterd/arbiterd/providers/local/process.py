@@ -34,7 +34,7 @@ class ModelProcess:
     child: children.Child
     socket: str
     stderr_tail: deque[str]
-    listener: asyncio.Task[None]
+    stderr_reader: asyncio.Task[None]
 
     async def ready(self, progress: Callable[[str], None]) -> Ready:
         async for report in self.child.messages(Report):
@@ -48,7 +48,7 @@ class ModelProcess:
     async def ending(self) -> str:
         """Wait for the process to end, and say why it did."""
         code = await self.child.process.wait()
-        await asyncio.wait([self.listener])
+        await asyncio.wait([self.stderr_reader])
         if code == -signal.SIGKILL:
             return "Its process was killed, perhaps for lack of memory. Lower `context_window` under [local]."
         cause = "; ".join(list(self.stderr_tail)[:2])  # Later lines only pass the failure up.
@@ -70,11 +70,11 @@ async def running(
         stack.push_async_callback(tasks.close)
         stack.push_async_callback(child.stop, _GRACE_SECONDS)
         child.send(wanted)
-        listener = tasks.spawn("model log", _listen(child.process, stderr_tail))
-        yield ModelProcess(child, wanted.socket, stderr_tail, listener)
+        stderr_reader = tasks.spawn("model log", _read_stderr(child.process, stderr_tail))
+        yield ModelProcess(child, wanted.socket, stderr_tail, stderr_reader)
 
 
-async def _listen(process: asyncio.subprocess.Process, stderr_tail: deque[str]) -> None:
+async def _read_stderr(process: asyncio.subprocess.Process, stderr_tail: deque[str]) -> None:
     assert process.stderr
     unfinished = b""  # llama.cpp writes a line in several pieces.
     while (data := await process.stderr.read(65536)) or unfinished:
