@@ -20,13 +20,14 @@ _DEEPEST = 40
 _MARKUP = re.compile(r"[*_`~\[<|\\&]|^[ \t]|^[-+#>=]|^\d+[.)]", re.MULTILINE)
 _TABLE = re.compile(r"(?P<before>(?:(?:#|\*\*|[^\W\d])[^|\n]*+\n)*+)(?P<head>[^|\n]*+\|.*+\n[-|: ]++\r?\n)")
 _TABLE_LINES = 8
+_CELL_BORDER = re.compile(r"(?<!\\)\|")
 _BREAK = re.compile(r"<br ?/?> *\n?", re.IGNORECASE)
 _BOXES = {"[ ] ": "☐ ", "[x] ": "✓ ", "[X] ": "✓ "}
 _EMPHASIS = {"strong": "bold", "em": "italic", "s": "struck", "link": "link", "image": "link"}
 
 
 def render(text: str, width: int) -> list[Row]:
-    """Text that nests too deeply, or whose margins would leave it no room, is shown as it was written."""
+    """Text is shown as it was written if it nests too deeply for the width, or if a table would lose a cell."""
     if table := _long_table(text, width):
         return table
     if _MARKUP.search(text) and (tree := _parse(text, min(_DEEPEST, width // 2))):
@@ -39,7 +40,16 @@ def _parse(text: str, levels: int) -> "Node | None":
 
     tokens = _parser().parse(text)
     deepest = max((each.level for token in tokens for each in (token, *(token.children or ()))), default=0)
-    return SyntaxTreeNode(tokens) if deepest < levels else None
+    lines = re.split(r"\r\n?|\n", text)
+    table_lines = (lines[slice(*token.map)] for token in tokens if token.type == "table_open" and token.map)
+    return None if deepest >= levels or any(map(_has_extra_cells, table_lines)) else SyntaxTreeNode(tokens)
+
+
+def _has_extra_cells(table_lines: list[str]) -> bool:
+    """The parser drops the cells beyond the last column. A `|` in a cell's text or code makes such a cell."""
+    inner = (line.lstrip("> \t").rstrip().removeprefix("|").removesuffix("|") for line in table_lines)
+    _, rule, *body = map(_CELL_BORDER.split, inner)
+    return any(cell.strip() for row in body for cell in row[len(rule) :])
 
 
 def _long_table(text: str, width: int) -> list[Row] | None:

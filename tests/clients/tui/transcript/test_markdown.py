@@ -169,6 +169,18 @@ def test_tables_line_up_then_wrap_then_become_records():
     assert drawn(table, 12)[-2:] == [f"name: {FAMILY}", "n: 200"]
 
 
+@pytest.mark.parametrize("margin", ["", "> "])
+@pytest.mark.parametrize("rows_before", [0, 20])
+def test_a_table_that_would_lose_a_cell_is_shown_as_written(margin, rows_before):
+    def table(last):
+        lines = ["| type | meaning |", "|---|---|", *["| int | a count |"] * rows_before, last]
+        return [margin + line for line in lines]
+
+    too_many = table("| `str | None` | a name |")
+    assert drawn("\n".join(too_many)) == too_many
+    assert drawn("\n".join(table("| `str \\| None` | a name | |")))[-1].endswith("str | None  a name")
+
+
 def test_a_long_table_keeps_every_row():
     lines = drawn("| a | b |\n|---|---|\n" + "".join(f"| row{n} | x |\n" for n in range(700)))
     assert [line.split() for line in lines if "row" in line] == [[f"row{n}", "x"] for n in range(700)]
