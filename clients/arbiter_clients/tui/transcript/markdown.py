@@ -134,10 +134,11 @@ def _block(node: "Node", width: int) -> list[Row]:
 
 
 def _list(node: "Node", width: int) -> list[Row]:
+    """An item keeps the number that was written, since it may refer to an item of an earlier list."""
     rows: list[Row] = []
-    for number, item in enumerate(node.children, int(node.attrs.get("start", 1))):
+    for item in node.children:
         box = _take_box(item)
-        marker = f"{number}. {box}" if node.type == "ordered_list" else box or "• "
+        marker = f"{item.info}. {box}" if node.type == "ordered_list" else box or "• "
         inside = _blocks(item, width - len(marker)) or [[]]
         rows += cells.prefixed([("", " " * len(marker))], inside, first=[("accent", marker)])
     return rows

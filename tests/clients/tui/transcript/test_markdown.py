@@ -123,6 +123,15 @@ def test_blocks_read_without_their_marks():
     assert [styled(text, name) for name in ("heading", "bold", "code")] == ["Plan", "bold", "code"]
 
 
+def test_a_list_keeps_the_numbers_that_were_written():
+    assert drawn("2. two\n5. five\n   1. inner\n11. eleven") == [
+        "2. two",
+        "5. five",
+        "   1. inner",
+        "11. eleven",
+    ]
+
+
 def test_a_br_breaks_the_line_outside_code():
     assert drawn("one<br>two<BR />\nthree `<br>` &lt;br>") == ["one", "two", "three <br> <br>"]
     assert drawn("| a | b |\n|---|---|\n| one<br/>two | x |") == ["a    b", "───  ─", "one  x", "two"]
