@@ -142,7 +142,7 @@ class TranscriptItem:
                 pieces.append(self._line(("dim", f"Answered by {one_line(entry.answer.by)}"), gutter=_INSET))
             if self.call:
                 arguments = tool_calls.listing(self.call)
-                pieces += self._split("call", "output", "dim", _INSET).update(arguments)
+                pieces += self._split("call", "plain", "dim", _INSET).update(arguments)
             pieces += self._split("text", "output", "", _INSET).update(entry.text)
             pieces += self._diff(entry.diff)
         elif entry.diff:

@@ -137,6 +137,14 @@ async def test_an_entry_is_selected_unfolded_and_copied():
     assert play.view.selected_entry() is None
 
 
+async def test_an_unfolded_call_hides_no_part_of_its_arguments():
+    play = Played()
+    play.add("assistant", "", tool_calls=(ToolCall("a", "shell", r'{"command": "rm x;\rls \u001b[1m"}'),))
+    play.add("tool", "", call_id="a", tool="shell")
+    play.view.toggle_folds()
+    assert play.lines()[1:] == ["command: rm x;␍ls ␛[1m"]
+
+
 async def test_a_pane_that_is_never_painted_holds_a_bounded_number_of_entries():
     play = Played()
     for n in range(2500):
