@@ -5,6 +5,7 @@ from collections.abc import AsyncGenerator, Awaitable, Callable
 
 from arbiter_clients.client import Client
 from arbiter_clients.connection.target import Unreachable
+from arbiter_clients.display import tool_calls
 from arbiter_clients.tui.transcript.items import TranscriptItem
 from arbiter_clients.tui.transcript.viewport import ScrollAnchor, Viewport
 from arbiter_protocol import limits
@@ -80,14 +81,15 @@ class HistoryLoader:
         return await self._client.call(GetEntry(self._id, entry.id)) if entry.clipped else entry
 
     async def matching(self, query: str, start: int | None, backwards: bool) -> AsyncGenerator[Entry]:
-        """Yield the whole entries beyond the id `start` that hold the query, in any letter case."""
+        """Yield the whole entries beyond the id `start` whose text or calls hold the query, in any letter case."""
         wanted, limit, more = query.lower(), _FIRST_SEARCH_PAGE, True
         while more:
             before, after = (start, None) if backwards else (None, start or 0)
             page = await self._page(before, after, limit)
             for entry in reversed(page.entries) if backwards else page.entries:
                 whole = await self.whole(entry)
-                if any(wanted in text.lower() for text in (whole.text, whole.reasoning, whole.diff)):
+                texts = (whole.text, whole.reasoning, whole.diff, *map(tool_calls.subject, whole.tool_calls))
+                if any(wanted in text.lower() for text in texts):
                     yield whole
                 start = entry.id
             limit, more = limits.PAGE_ITEMS, page.more

@@ -8,7 +8,7 @@ from arbiter_protocol import events
 from arbiter_protocol.types import Attachment, Conversation, Entry, ToolCall
 from tests.support import seeding
 from tests.support.chat import Chat
-from tests.support.script import Say
+from tests.support.script import Say, call
 from tests.support.widgets import Screen, painted
 
 
@@ -178,6 +178,17 @@ async def test_fifty_thousand_messages_scroll_jump_and_are_searched(home, connec
     assert found == [49_001, 8, 49_001]
     view.to_bottom()
     await screen.shows("echo: while reading")
+
+
+async def test_find_matches_what_a_call_is_about(tui, model, home):
+    (home.work / "leeks.txt").write_text("Sow in March.")
+    model.script(call("read", path="leeks.txt"), Say("Read it."))
+    await tui.enter("go")
+    await tui.sees("✓ read leeks.txt", "Read it.")
+    await tui.enter("/find LEEKS")
+    assert "No match" not in tui.screen and tui.pane.transcript.selected_entry().tool == "read"
+    await tui.press("F3")
+    assert "No match" not in tui.screen and tui.pane.transcript.selected_entry().tool == "read"
 
 
 async def test_a_five_megabyte_message_is_fetched_when_its_end_is_seen_and_laid_out_only_there(home, connect):
