@@ -1,5 +1,7 @@
 """An item decides how one entry looks, according to its role."""
 
+from typing import Literal
+
 from msgspec import UNSET
 
 from arbiter_clients.display import tool_calls
@@ -9,6 +11,8 @@ from arbiter_clients.tui.screen.cells import Span
 from arbiter_clients.tui.transcript.pieces import PieceKind, SplitText, TextPiece
 from arbiter_protocol.types import Entry, ToolCall
 
+NoteKind = Literal["info", "warning", "error", "marker"]  # A marker is drawn as a rule.
+
 _PLAIN: tuple[Span, ...] = (("", "  "),)
 _INSET: tuple[Span, ...] = (("", "    "),)
 _PROMPT: tuple[Span, ...] = (("accent", "▌ "),)
@@ -16,7 +20,6 @@ _SHELL: tuple[Span, ...] = (("warning", "▌ "),)
 _DELEGATED: tuple[Span, ...] = (("border", "  ┆ "),)
 _MARKS = {"complete": ("success", "✓"), "failed": ("error", "✗"), "interrupted": ("warning", "■")}
 _ANSWERS = {"allow": "allowed", "deny": "denied"}
-_NOTES = {"error": "error", "warning": "warning", "success": "success", "dim": "dim", "notice": "dim"}
 _PREVIEW_CHARS = 600
 _DIFF_HEADER_LINES, _DIFF_LINES = 3, 12
 _SHELL_LINES = 16
@@ -227,12 +230,13 @@ class TranscriptItem:
 class TranscriptNote(TranscriptItem):
     """A note is text that only this pane shows. It follows the entry `after`, or the live items if that is None."""
 
-    def __init__(self, text: str, kind: str, after: int | None) -> None:
+    def __init__(self, text: str, kind: NoteKind, after: int | None) -> None:
         super().__init__(Entry(0, "", "note", text, "complete"))
         self.after = after
         self._kind = kind
 
     def _body(self, is_open: bool) -> list[TextPiece]:
         if self._kind == "marker":
-            return [self._rule(self.entry.text.strip("─ "))]
-        return [*self._split("text", "plain", _NOTES.get(self._kind, ""), _PLAIN).update(self.entry.text)]
+            return [self._rule(self.entry.text)]
+        style = "" if self._kind == "info" else self._kind
+        return [*self._split("text", "plain", style, _PLAIN).update(self.entry.text)]

@@ -9,7 +9,7 @@ from arbiter_clients.connection.mirror import Mirror
 from arbiter_clients.tui.screen import cells
 from arbiter_clients.tui.screen.widgets import StyledText
 from arbiter_clients.tui.transcript import layout
-from arbiter_clients.tui.transcript.items import TranscriptItem
+from arbiter_clients.tui.transcript.items import NoteKind, TranscriptItem
 from arbiter_clients.tui.transcript.loader import HistoryLoader
 from arbiter_clients.tui.transcript.pieces import SplitText, code_blocks
 from arbiter_clients.tui.transcript.viewport import ScrollAnchor, Viewport
@@ -103,8 +103,8 @@ class Transcript:
         if shown is not None:
             self._loader.look_ahead(shown)
 
-    def note(self, text: str, kind: str = "info") -> None:
-        """Add text to this pane alone. `kind` is `info`, `dim`, `success`, `warning`, `error` or `marker`."""
+    def note(self, text: str, kind: NoteKind = "info") -> None:
+        """Add text to this pane alone."""
         self._window.add_note(text, kind)
         self._changed()
 

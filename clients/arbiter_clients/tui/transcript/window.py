@@ -6,7 +6,7 @@ from collections import deque
 from msgspec.structs import replace
 
 from arbiter_clients.connection.mirror import Mirror
-from arbiter_clients.tui.transcript.items import TranscriptItem, TranscriptNote
+from arbiter_clients.tui.transcript.items import NoteKind, TranscriptItem, TranscriptNote
 from arbiter_protocol.reducer import ends_streams
 from arbiter_protocol.types import Entry, ToolCall
 
@@ -68,7 +68,7 @@ class EntryWindow:
             for entry in state.entries:
                 self._add(entry)
 
-    def add_note(self, text: str, kind: str) -> None:
+    def add_note(self, text: str, kind: NoteKind) -> None:
         after = None if self._live and self.mirror.state.turn else self._newest_id()
         repeated = self._notes and (self._notes[-1].entry.text, self._notes[-1].after) == (text, after)
         if not (repeated and kind == "error"):

@@ -82,7 +82,7 @@ async def test_other_agents_and_what_is_no_message_are_marked():
     play.add("trim", "Shortened old output.")
     play.add("reset", "Cleared what index sees.")
     play.add("notice", "The server \x1b]0;x\x07is down.", status="failed")
-    play.view.note("── rejoined ──", "marker")
+    play.view.note("rejoined", "marker")
     assert play.lines()[5:] == [
         *["Half a", "■ interrupted", "✗ read", "No such file.", "── ▸ earlier messages summarised ──"],
         *[
