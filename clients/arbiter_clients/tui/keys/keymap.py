@@ -10,12 +10,12 @@ from arbiter_protocol import paths
 Keys = tuple[str, ...]  # This is one key, or a chord of two.
 
 _MODIFIERS = {"c": "Ctrl", "ctrl": "Ctrl", "m": "Alt", "meta": "Alt", "alt": "Alt", "shift": "Shift"}
-_PLAIN = "Enter Esc Tab Space Backspace Delete Insert Home End Up Down Left Right PgUp PgDn"
-_NAMES = {name.lower(): name for name in (*_PLAIN.split(), *(f"F{number}" for number in range(1, 21)))}
+_NAMED_KEYS = "Enter Esc Tab Space Backspace Delete Insert Home End Up Down Left Right PgUp PgDn"
+_NAMES = {name.lower(): name for name in (*_NAMED_KEYS.split(), *(f"F{number}" for number in range(1, 21)))}
 _NAMES |= {"pageup": "PgUp", "pagedown": "PgDn", "escape": "Esc", "return": "Enter", "del": "Delete"}
 _KEY = re.compile(rf"((?:(?:{'|'.join(_MODIFIERS)})[-+])*)(.+)", re.IGNORECASE)
 _APPROVING = ("allow", "allow_always", "edit_rule", "auto_conversation", "auto_project", "accept_plan")
-_OFF_CHORD = re.compile(r"(?:Ctrl-|F\d)")
+_CTRL_OR_FUNCTION_KEY = re.compile(r"(?:Ctrl-|F\d)")
 
 
 def spell(key: str) -> str | None:
@@ -114,7 +114,7 @@ def _parse(action: str, given: object) -> list[Keys]:
         keys = tuple(filter(None, map(spell, words)))
         if len(keys) != len(words) or len(keys) not in (1, 2):
             raise ValueError(f'{text!r} is not a key. Write one as "F5", "Alt-x" or "Ctrl-w v".')
-        if action in _APPROVING and not _OFF_CHORD.match(keys[0]):
+        if action in _APPROVING and not _CTRL_OR_FUNCTION_KEY.match(keys[0]):
             raise ValueError("typing must never approve anything, so start with a Ctrl or function key.")
         typed = len(keys[0]) == 1 or keys[0] == "Space"
         if typed and (

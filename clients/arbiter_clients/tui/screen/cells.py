@@ -18,8 +18,9 @@ Row = list[Span]
 Line = tuple[Span, ...]  # A line is a finished row, which is safe to display.
 
 _TAB = "    "
-_JOINS = "[\u0600-\u0dff\u2100-\u2bff\ufe0f\U0001f000-\U0001faff]"
-_STRAY_JOINER = f"(?<!{_JOINS})\u200d|\u200d(?!{_JOINS})"  # A stray joiner would swallow the next cell.
+# A zero-width joiner belongs only between these characters: Arabic and Indic letters, and emoji.
+_JOINABLE = "[\u0600-\u0dff\u2100-\u2bff\ufe0f\U0001f000-\U0001faff]"
+_STRAY_JOINER = f"(?<!{_JOINABLE})\u200d|\u200d(?!{_JOINABLE})"  # Such a joiner would hide the next cell.
 
 
 def text_of(row: Row) -> str:

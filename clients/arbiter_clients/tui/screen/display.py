@@ -22,7 +22,7 @@ from arbiter_clients.tui.screen.theme import palette
 _PASTE_START, _PASTE_END = b"\x1b[200~", b"\x1b[201~"
 # With extended keys on, tmux spells a pasted line feed as the key Ctrl-j.
 _LINE_END = re.compile(r"\r?(?:\n|\x1b\[106;5u|\x1b\[27;5;106~)|\r")
-_TYPED_BYTES = 65536
+_READ_BYTES = 65536
 _PASTE_PAUSE_SECONDS = 0.002  # A terminal hands a paste over 4 KiB at a time; this long a gap ends the burst.
 _ESCAPE_SECONDS = 0.05  # A lone Esc waits this long to become the start of a longer key.
 
@@ -91,7 +91,7 @@ class _RawScreen(Screen):
     def get_available_raw_input(self) -> list[int]:
         keys = self.pastes.extract(bytes(code & 0xFF for code in super().get_available_raw_input()))
         while self.pastes.is_open and select.select([sys.stdin], [], [], _PASTE_PAUSE_SECONDS)[0]:
-            if not (more := os.read(sys.stdin.fileno(), _TYPED_BYTES)):
+            if not (more := os.read(sys.stdin.fileno(), _READ_BYTES)):
                 break
             keys += self.pastes.extract(more)
         return list(keys)
@@ -103,7 +103,7 @@ def _typed_ahead() -> str:
     tty.setcbreak(sys.stdin, termios.TCSANOW)
     try:
         waiting = select.select([sys.stdin], [], [], 0)[0]
-        return os.read(sys.stdin.fileno(), _TYPED_BYTES).decode(errors="replace") if waiting else ""
+        return os.read(sys.stdin.fileno(), _READ_BYTES).decode(errors="replace") if waiting else ""
     finally:
         termios.tcsetattr(sys.stdin, termios.TCSANOW, mode)
 

@@ -49,7 +49,7 @@ class ConversationList:
         self._query = query
         self._changed = changed
         self._cursor: str | None = None
-        self._edge: tuple[int, int] | None = None
+        self._last_key: tuple[int, int] | None = None  # This is the sort key at the end of the last page.
         self._fetching = asyncio.Lock()
         self._late_events: list[events.HomeEvent] = []  # These events came while a page was on its way.
 
@@ -83,7 +83,7 @@ class ConversationList:
             page = await self._context.client.call(query)
         self.items = (self.items if query.cursor else []) + page.conversations
         self._cursor, self.more = page.cursor, page.cursor is not None
-        self._edge = _sort_key(page.conversations[-1]) if page.conversations else None
+        self._last_key = _sort_key(page.conversations[-1]) if page.conversations else None
         for event in self._late_events:
             self._apply(event)
         self._changed()
@@ -109,5 +109,5 @@ class ConversationList:
             conversation.deleted == query.deleted
             and query.folder_id in (None, conversation.folder_id or 0)
             and (query.title or "").casefold() in conversation.title.casefold()
-            and (not self.more or (self._edge is not None and _sort_key(conversation) <= self._edge))
+            and (not self.more or (self._last_key is not None and _sort_key(conversation) <= self._last_key))
         )

@@ -14,9 +14,9 @@ from arbiter_protocol.methods.conversations import EntryPage, GetEntry, History
 from arbiter_protocol.tasks import Tasks
 from arbiter_protocol.types import Entry
 
-_PAGE = 100
+_PAGE_ENTRIES = 100
 _FIRST_SEARCH_PAGE = 50
-_NEAR = 5  # The next page is fetched this many entries before it is needed.
+_PREFETCH_ENTRIES = 5  # The next page is fetched this many entries before it is needed.
 
 
 class HistoryLoader:
@@ -25,7 +25,7 @@ class HistoryLoader:
     def __init__(self, client: Client, viewport: Viewport, replay: bool, changed: Callable[[], None]) -> None:
         self.pending_scroll = 0
         self.shows_history = replay
-        self.failed = False  # Nothing is fetched unasked until this is cleared.
+        self.failed = False  # A failure stops `look_ahead` until the user scrolls or the client reconnects.
         self._client = client
         self._viewport = viewport
         self._window = viewport.window
@@ -44,26 +44,27 @@ class HistoryLoader:
         self._running, self.pending_scroll = None, 0
 
     def look_ahead(self, shown: list[TranscriptItem]) -> None:
+        """Drop distant entries, and start the next fetch that the items on screen need."""
         if self._running or self.failed:
             return
         window = self._window
         first, last = self._viewport.visible_ids(shown)
         window.trim(first, last)
         if clipped := next((item for item in shown if item.wants_rest(self._viewport.unfolded)), None):
-            self._start(lambda: self._rest(clipped))
+            self._start(lambda: self._load_rest(clipped))
         elif uncut := next((item for item in shown if item.needs_cutting), None):
             self._start(lambda: self._cut(uncut))
-        elif window.older and self.shows_history and window.index_of(first) < _NEAR:
-            self._start(self._older)
-        elif window.newer and window.index_of(last) >= len(window.entries) - _NEAR:
-            self._start(self._newer)
+        elif window.older and self.shows_history and window.index_of(first) < _PREFETCH_ENTRIES:
+            self._start(self._load_older)
+        elif window.newer and window.index_of(last) >= len(window.entries) - _PREFETCH_ENTRIES:
+            self._start(self._load_newer)
         else:
             self.pending_scroll = 0
 
     def to_first(self) -> None:
         self.cancel()
         self.shows_history = True
-        self._start(self._first_page)
+        self._start(self._load_first_page)
 
     async def around(self, entry_id: int) -> TranscriptItem | None:
         """Return the item of an entry, and move the window there if need be."""
@@ -125,23 +126,23 @@ class HistoryLoader:
             self._window.add_note(f"Cannot load the history: {error}", "error")
 
     async def _page(
-        self, before: int | None = None, after: int | None = None, limit: int = _PAGE
+        self, before: int | None = None, after: int | None = None, limit: int = _PAGE_ENTRIES
     ) -> EntryPage:
         return await self._client.call(History(self._id, before=before, after=after, limit=limit))
 
-    async def _first_page(self) -> None:
+    async def _load_first_page(self) -> None:
         page = await self._page(after=0)
         self._window.replace(page.entries, False, page.more)
         for item in self._window.items()[:1]:
             self._viewport.reveal(ScrollAnchor(item), 0)
 
-    async def _older(self) -> None:
+    async def _load_older(self) -> None:
         page = await self._page(before=self._window.first_id)
         self._window.prepend(page.entries, page.more)
 
-    async def _newer(self) -> None:
+    async def _load_newer(self) -> None:
         page = await self._page(after=self._window.last_id)
         self._window.append(page.entries, page.more)
 
-    async def _rest(self, item: TranscriptItem) -> None:
+    async def _load_rest(self, item: TranscriptItem) -> None:
         await self.fill(item, await self.whole(item.entry))

@@ -14,9 +14,8 @@ if TYPE_CHECKING:
     from markdown_it.rules_inline import StateInline
     from markdown_it.tree import SyntaxTreeNode as Node
 
-CODE_GUTTER: Row = [("border", "│ ")]
-
-_DEEPEST = 40
+_CODE_GUTTER: Row = [("border", "│ ")]
+_MOST_NESTING = 40
 _MARKUP = re.compile(r"[*_`~\[<|\\&]|^[ \t]|^[-+#>=]|^\d+[.)]", re.MULTILINE)
 _TABLE = re.compile(r"(?P<before>(?:(?:#|\*\*|[^\W\d])[^|\n]*+\n)*+)(?P<head>[^|\n]*+\|.*+\n[-|: ]++\r?\n)")
 _TABLE_LINES = 8
@@ -30,7 +29,7 @@ def render(text: str, width: int) -> list[Row]:
     """Text is shown as it was written if it nests too deeply for the width, or if a table would lose a cell."""
     if table := _long_table(text, width):
         return table
-    if _MARKUP.search(text) and (tree := _parse(text, min(_DEEPEST, width // 2))):
+    if _MARKUP.search(text) and (tree := _parse(text, min(_MOST_NESTING, width // 2))):
         return _blocks(tree, width)
     return cells.wrap([("", text.rstrip())], width)
 
@@ -71,7 +70,7 @@ def _long_table(text: str, width: int) -> list[Row] | None:
 
 @lru_cache(256)
 def _lone_table(text: str) -> tables.MarkdownTable | None:
-    tree = _parse(text, _DEEPEST)
+    tree = _parse(text, _MOST_NESTING)
     return _table(tree.children[0]) if tree and [each.type for each in tree.children] == ["table"] else None
 
 
@@ -84,7 +83,7 @@ def _table(node: "Node") -> tables.MarkdownTable:
 
 def code_rows(code: str, language: str, width: int) -> list[Row]:
     spans = highlight(code.removesuffix("\n").removesuffix("\r"), language)
-    return cells.prefixed(CODE_GUTTER, cells.wrap(spans, width - 2, words=False)) if code else []
+    return cells.prefixed(_CODE_GUTTER, cells.wrap(spans, width - 2, words=False)) if code else []
 
 
 @cache
@@ -92,7 +91,7 @@ def _parser() -> "MarkdownIt":
     from markdown_it import MarkdownIt
 
     # A definition of a link is in another piece than its use, so both stay as they were written.
-    parser = MarkdownIt("commonmark", {"html": False, "maxNesting": _DEEPEST + 1})
+    parser = MarkdownIt("commonmark", {"html": False, "maxNesting": _MOST_NESTING + 1})
     parser.inline.ruler.push("br", _break)
     return parser.enable(["table", "strikethrough"]).disable("reference")
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from arbiter_clients.tui.screen import cells
 from arbiter_clients.tui.screen.cells import Row
 from arbiter_clients.tui.transcript import layout
-from arbiter_clients.tui.transcript.items import TranscriptItem
+from arbiter_clients.tui.transcript.items import TranscriptItem, TranscriptNote
 from arbiter_clients.tui.transcript.window import EntryWindow
 
 
@@ -56,7 +56,8 @@ class Viewport:
         ids = [item.entry.id for item in shown or [item for item, _, _ in self.rows()] if item.entry.id]
         if ids:
             return ids[0], ids[-1]
-        nearest = getattr(self.top and self.top.item, "after", None) or self.window.last_id
+        item = self.top.item if self.top else None
+        nearest = item.after if isinstance(item, TranscriptNote) and item.after else self.window.last_id
         return nearest, nearest
 
     def scroll(self, lines: int) -> int:
@@ -65,18 +66,18 @@ class Viewport:
         first = self._first()
         if lines < 0:
             passed = list(islice(self._up(first), -lines))
-            self._hold(passed[-1] if passed else first)
+            self._set_top(passed[-1] if passed else first)
             return lines + len(passed)
         ahead = [position for position, _ in islice(self._down(first), lines + self.height)]
         moved = max(0, len(ahead) - self.height)
-        self._hold(ahead[moved] if ahead else first)
+        self._set_top(ahead[moved] if ahead else first)
         return lines - moved
 
     def reveal(self, anchor: ScrollAnchor, above: int) -> None:
         """Show a place, with some rows above it."""
         self._items = self.window.items()
         if position := self._locate(anchor):
-            self._hold([position, *islice(self._up(position), above)][-1])
+            self._set_top([position, *islice(self._up(position), above)][-1])
 
     def refold(self, item: TranscriptItem | None) -> None:
         """Fold or unfold one item or all, keeping the same text at the top."""
@@ -105,7 +106,7 @@ class Viewport:
             self.top = None
         return position if position and not self._reaches_end(position) else self._last_screen()
 
-    def _hold(self, position: RowPosition) -> None:
+    def _set_top(self, position: RowPosition) -> None:
         follows = not self._items or (self._reaches_end(position) and not self.window.newer)
         self.top = None if follows else ScrollAnchor(self._items[position.item], *position[1:], self.width)
 

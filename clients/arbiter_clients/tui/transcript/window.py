@@ -26,7 +26,7 @@ class EntryWindow:
         self.entries = [TranscriptItem(each) for each in state.entries] if replay else []
         self.older = state.more or (bool(state.entries) and not replay)
         self.newer = False
-        self.last_id = self._newest_id()  # This entry is the last that is held, or skipped without `replay`.
+        self.last_id = self._newest_id()  # Entries up to this id are held, or were left out on purpose.
         self._notes: deque[TranscriptNote] = deque(maxlen=_MOST_NOTES)
         self._live: dict[tuple[str, str], TranscriptItem] = {}
         self._arranged_items: list[TranscriptItem] | None = None
