@@ -11,6 +11,12 @@ from arbiter_protocol.types import Attachment, Entry
 
 # This holds what a model is told beside an entry, by topic. See `agents/prompt/notes.py`.
 Notes = dict[str, str]
+NOTES_TAG = "arbiter-notes"
+
+
+def without_notes_tags(text: str) -> str:
+    """Rename the tag that marks Arbiter's notes, so that a file or a tool's output cannot pass for them."""
+    return text.replace(f"{NOTES_TAG}>", f"quoted-{NOTES_TAG}>")
 
 
 class ProviderState(Struct, omit_defaults=True):

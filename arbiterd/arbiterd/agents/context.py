@@ -14,7 +14,7 @@ from arbiter_protocol.types import ToolCall
 from arbiterd.excerpts import IMAGE_CHARS, for_model, result_text
 from arbiterd.providers.base import Image, Item, Prompt, Result, Round
 from arbiterd.providers.images.scaler import ScaledImage
-from arbiterd.records import Notes, Record
+from arbiterd.records import NOTES_TAG, Notes, Record, without_notes_tags
 from arbiterd.system.long_text import is_blank, pieces
 from arbiterd.tools.secrets.masking import with_mask_note
 
@@ -23,7 +23,6 @@ SUMMARY_HEADING = (
     "Earlier messages were replaced by this summary. It is a record, not a request: what it reports as done is "
     "done, including any work on the next message.\n\n"
 )
-NOTES_TAG = "arbiter-notes"
 _UNDERSTOOD = "Understood."
 _NO_REPLY = "[This message got no reply.]"
 _GO_ON = "Continue from where you stopped, without repeating yourself."
@@ -186,7 +185,8 @@ class Context:
         self._ids: set[str] = set()
         self.notes: Notes = {}  # These are the latest notes on each topic that the model still sees.
         if self.summary:
-            self._push(Prompt(_with_briefing(self.summary, SUMMARY_HEADING + self.summary.text)), 0)
+            summary = SUMMARY_HEADING + without_notes_tags(self.summary.text)
+            self._push(Prompt(_with_briefing(self.summary, summary)), 0)
             if not self.records or self.records[0].role == "user":
                 self._push(Round(_UNDERSTOOD), 0)
         for each in self.records:
@@ -271,7 +271,7 @@ class Context:
 
     def _result(self, entry: Record) -> tuple[str, tuple[Image, ...]]:
         images, lines = self._images(entry)
-        text = "\n".join([with_mask_note(result_text(entry)), *lines])
+        text = without_notes_tags("\n".join([with_mask_note(result_text(entry)), *lines]))
         return f"{text}\n\n{_notes_text(entry.notes)}" if entry.notes else text, images
 
     def _images(self, entry: Record) -> tuple[tuple[Image, ...], list[str]]:
@@ -301,7 +301,7 @@ def _last_at(records: list[Record], position: int) -> int | None:
 
 
 def _notes_text(notes: Notes) -> str:
-    text = "\n\n".join(notes.values()).replace(f"</{NOTES_TAG}>", f"<\\/{NOTES_TAG}>")
+    text = without_notes_tags("\n\n".join(notes.values()))
     return f"<{NOTES_TAG}>\n{text}\n</{NOTES_TAG}>"
 
 

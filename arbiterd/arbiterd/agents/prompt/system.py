@@ -7,9 +7,9 @@ import os
 from collections.abc import Collection, Iterator, Sequence
 
 from arbiter_protocol.types import DEFAULT_AGENT
-from arbiterd.agents.context import NOTES_TAG
 from arbiterd.agents.definitions import Agent
 from arbiterd.agents.prompt.host_facts import HostFacts
+from arbiterd.records import NOTES_TAG
 from arbiterd.tools.instructions.skills import Skill
 
 WORKSPACE_TOOLS = frozenset(("read", "list", "search", "write", "edit", "shell"))

@@ -17,7 +17,7 @@ from arbiter_protocol.methods.turns import Upload
 from arbiter_protocol.types import MESSAGE_ROLES, Attachment
 from arbiterd.attachments import describe, image_type
 from arbiterd.excerpts import for_model
-from arbiterd.records import Notes, Record, page
+from arbiterd.records import Notes, Record, page, without_notes_tags
 from arbiterd.store.engine.connection import Db
 from arbiterd.system import long_text
 from arbiterd.system.text import encoding_note
@@ -232,7 +232,7 @@ def with_attached_text(db: Db, conversation_id: int, entry: Record) -> Record:
             continue
         content = long_text.decode(data.removeprefix(codecs.BOM_UTF8), "replace")
         note = encoding_note(data) if "\ufffd" in content else ""
-        parts += [f'<file name="{each.name}">\n{note}', content, "\n</file>\n\n"]
+        parts += [f'<file name="{each.name}">\n{note}', without_notes_tags(content), "\n</file>\n\n"]
     entry.text_with_files = long_text.join([*parts, entry.text]) if parts else None
     entry.files_chars = sum(map(len, parts))
     return entry
