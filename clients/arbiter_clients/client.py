@@ -102,9 +102,8 @@ class Client:
         self._mirrors: dict[int, Mirror] = {}
         self._watchers: list[Callable[[events.HomeEvent], None]] = []
         self._task_id_listener: Callable[[int], None] | None = None
-        self._awaiting_task_id = (
-            asyncio.Lock()
-        )  # A report names no call, so one call at a time waits for its id.
+        # A progress report names no call, so only one call at a time waits for its task's id.
+        self._awaiting_task_id = asyncio.Lock()
         self._tasks = Tasks()
 
     async def __aenter__(self) -> "Client":

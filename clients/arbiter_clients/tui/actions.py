@@ -114,8 +114,7 @@ async def _external_editor(window: MainWindow) -> None:
             text = await edit(pane.composer.text)
     finally:
         window.measure()
-    with pane.composer.editor.written_by_user():
-        pane.composer.editor.set_text(text)
+    pane.composer.editor.set_edited_text(text)
 
 
 def _on_selection(pane: Pane, command: str) -> object:

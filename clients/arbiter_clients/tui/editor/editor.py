@@ -1,8 +1,7 @@
 """The editor shows a buffer with its completions, and does the editing actions of the key table."""
 
-import contextlib
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from itertools import islice
 
 from arbiter_clients.client import Client
@@ -76,23 +75,22 @@ class Editor:
         shown = self._buffer.text
         return syntax.mentions(self._pastes.without_pastes(shown)) if "@" in shown else []
 
-    @contextlib.contextmanager
-    def written_by_user(self) -> Iterator[None]:
-        """Trust the mentions that are new after a change, since the user has just written them."""
-        before = set(self._all_mentions()) if self._maybe_pasted else set()
-        yield
-        if self._maybe_pasted:
-            self._maybe_pasted -= set(self._all_mentions()) - before
-
     def set_text(self, text: str) -> None:
         """Replace the text, with the cursor at its end. It can be undone."""
         self.history.reset()
         self._change(lambda: self._put(text))
 
+    def set_edited_text(self, text: str) -> None:
+        """Take the text back from the user's own editor, and trust the mentions that were added there."""
+        before = syntax.possible_mentions(self.text)
+        self.set_text(text)
+        self._maybe_pasted -= set(self._all_mentions()) - before
+
     def insert(self, text: str) -> None:
-        """Insert at the cursor."""
-        with self.written_by_user():
-            self._change(lambda: self._buffer.insert(_with_newlines(text)), typing=len(text) == 1)
+        """Insert at the cursor. A mention that ends there was typed, so it is trusted."""
+        self._change(lambda: self._buffer.insert(_with_newlines(text)), typing=len(text) == 1)
+        if self._maybe_pasted and (typed := syntax.open_mention(self.before_cursor)):
+            self._maybe_pasted.discard(typed.query)
 
     def paste(self, text: str) -> None:
         """Insert text, folded if it is long. A leading `!` is escaped, so that no paste becomes a command."""
@@ -211,9 +209,9 @@ class Editor:
         self._goal = (self._buffer.cursor, column)
 
     def _take(self, start: int, text: str, typing: bool = False) -> None:
-        with self.written_by_user():
-            start = self._buffer.outside_label(start, forward=True)
-            self._change(lambda: self._buffer.replace(start, self._buffer.cursor, text, "complete"), typing)
+        start = self._buffer.outside_label(start, forward=True)
+        self._change(lambda: self._buffer.replace(start, self._buffer.cursor, text, "complete"), typing)
+        self._maybe_pasted -= set(syntax.mentions(text))
 
     def _put(self, text: str) -> None:
         if text == self.text:
@@ -222,9 +220,8 @@ class Editor:
         shown = self._pastes.folded(_with_newlines(text))
         self._buffer.replace(0, len(self._buffer.text), shown)
         if is_long_or_several_lines(shown):
-            self._maybe_pasted |= (
-                set(filter(_may_leave_workspace, self._all_mentions())) - self._typed_mentions
-            )
+            found = syntax.possible_mentions(self._pastes.without_pastes(shown))
+            self._maybe_pasted |= set(filter(_may_leave_workspace, found)) - self._typed_mentions
 
     def _fold_or_unfold(self) -> None:
         shown, before = self._buffer.text, self.before_cursor

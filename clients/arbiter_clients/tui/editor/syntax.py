@@ -36,6 +36,12 @@ def mentions(text: str) -> list[str]:
     return list(dict.fromkeys(each for each in paths if 0 < len(each) <= PATH_CHARS))[:MOST_MENTIONS]
 
 
+def possible_mentions(text: str) -> set[str]:
+    """Return every path that an edit elsewhere in the text could turn into a mention, as in its code."""
+    forms = (text, text.replace("`", " ")) if "@" in text else ()
+    return {_path(each) for form in forms for each in re.finditer(_MENTION, form)}
+
+
 def open_mention(before_cursor: str) -> OpenMention | None:
     if is_shell_command(before_cursor):
         return None

@@ -109,6 +109,20 @@ async def test_a_paste_that_comes_back_in_another_terminal_sends_no_outside_file
     assert [each.name for each in (await sent(tui)).attachments] == ["~/diary.md"]
 
 
+@pytest.mark.parametrize(
+    ("pasted", "typed"), [("a log\n@~/diary.md here", "Why: "), ("a log\nx` @~/diary.md `here", "`")]
+)
+async def test_typing_before_a_pasted_mention_sends_no_outside_file(attach, user_home, pasted, typed):
+    put(user_home / "diary.md", "Dear diary")
+    first = await attach()
+    await first.paste(pasted)
+    await first.until(lambda: "here" in first.pane.state.draft)
+    tui = await attach()
+    await tui.press("Ctrl-a")
+    await tui.type(typed)
+    assert not (await sent(tui)).attachments
+
+
 async def test_files_are_listed_ahead_only_for_a_user_who_mentions_them(attach, home):
     def is_listing():
         children = " ".join(map(Path.read_text, Path(f"/proc/{home.process.pid}/task").glob("*/children")))
