@@ -92,6 +92,7 @@ def _parser() -> "MarkdownIt":
 
     # A definition of a link is in another piece than its use, so both stay as they were written.
     parser = MarkdownIt("commonmark", {"html": False, "maxNesting": _MOST_NESTING + 1})
+    parser.normalizeLink = lambda url: url  # type: ignore[method-assign]  # An address is not percent-encoded.
     parser.inline.ruler.push("br", _break)
     return parser.enable(["table", "strikethrough"]).disable("reference")
 
@@ -133,11 +134,15 @@ def _block(node: "Node", width: int) -> list[Row]:
 
 
 def _list(node: "Node", width: int) -> list[Row]:
-    """An item keeps the number that was written, since it may refer to an item of an earlier list."""
+    """An item keeps the number that was written, since it may refer to an item of an earlier list.
+
+    If all the items have the same number, they are counted up from it.
+    """
     rows: list[Row] = []
-    for item in node.children:
-        box = _take_box(item)
-        marker = f"{item.info}. {box}" if node.type == "ordered_list" else box or "• "
+    is_counted = len({each.info for each in node.children}) == 1
+    for count, item in enumerate(node.children, int(node.attrs.get("start", 1))):
+        box, number = _take_box(item), count if is_counted else item.info
+        marker = f"{number}. {box}" if node.type == "ordered_list" else box or "• "
         inside = _blocks(item, width - len(marker)) or [[]]
         rows += cells.prefixed([("", " " * len(marker))], inside, first=[("accent", marker)])
     return rows

@@ -130,6 +130,11 @@ def test_a_list_keeps_the_numbers_that_were_written():
         "   1. inner",
         "11. eleven",
     ]
+    assert drawn("1. one\n1. two") == ["1. one", "2. two"]
+
+
+def test_a_link_shows_its_address_as_written():
+    assert drawn("[g](src/日本.py)") == ["g (src/日本.py)"]
 
 
 def test_a_br_breaks_the_line_outside_code():
