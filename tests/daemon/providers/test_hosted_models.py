@@ -11,11 +11,13 @@ from arbiter_protocol.methods.models import DescribeModel
 from arbiter_protocol.stop_reasons import FILTERED
 from arbiter_protocol.types import Effort
 from arbiterd.agents.context import Context
+from arbiterd.providers.apis import efforts
 from arbiterd.providers.base import ModelError
 from arbiterd.providers.catalog import limits
 from arbiterd.providers.catalog.directory import PRESETS
 from arbiterd.providers.catalog.probe import ModelDetails
-from arbiterd.providers.endpoint import Quirk
+from arbiterd.providers.endpoint import Endpoint, Quirk
+from arbiterd.settings.providers import ProviderSettings
 from tests.support.adapters import Heard, add, ask, body, dialect, endpoint, hello, parse, take_turn
 from tests.support.chat import Chat
 from tests.support.script import Fail, Say, event
@@ -150,6 +152,13 @@ async def test_gpt_reasons_by_default_and_a_title_neither_thinks_long_nor_fills_
     assert model.requests[2].body["prompt_cache_options"] == {"mode": "explicit"}
     for name in ("gpt-4.1", "gpt-5-pro", "qwen3"):
         assert "effort" not in body(endpoint("responses", name), hello())["reasoning"]
+
+
+@pytest.mark.parametrize(("effort", "for_title"), [("high", "low"), ("none", "none")])
+def test_a_configured_effort_leaves_a_title_room_for_its_words(effort, for_title):
+    place = Endpoint("openai", "m", "http://unused.invalid/v1", ProviderSettings(effort=effort))
+    assert efforts.chosen(place, hello()) == effort
+    assert efforts.chosen(place, hello(tools=(), max_tokens=300)) == for_title
 
 
 async def test_claude_streams_a_long_call_and_caches_its_instructions(defaults, model, models):

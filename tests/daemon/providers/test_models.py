@@ -78,6 +78,11 @@ def test_ollama_host_is_read_as_ollama_reads_it(host, url, models):
     assert (found.base_url, bool(found.key)) == (url, url.startswith("https"))
 
 
+def test_the_key_for_ollamas_cloud_does_not_hide_a_stored_one(models):
+    models.keys.store("ollama", "stored")
+    assert models.endpoint("ollama", "m", {"OLLAMA_API_KEY": "cloud-key"}).key == "stored"
+
+
 def test_proxy_variables_apply_to_other_machines_only(models):
     environment = {
         "OPENAI_API_KEY": "k",

@@ -17,8 +17,11 @@ _THINKS_UNASKED = re.compile(rf"claude-[a-z]+-([5-9]|latest)|gemini-[3-9]|{_GPT.
 
 def chosen(endpoint: Endpoint, request: Request) -> str | None:
     """Return the user's choice, or else the default. None leaves the effort to the model."""
-    if effort := request.effort or endpoint.settings.effort:
-        return effort
+    if request.effort:
+        return request.effort
+    if effort := endpoint.settings.effort:
+        is_short = not request.tools and (request.max_tokens or THINKING_TOKENS) < THINKING_TOKENS
+        return "low" if is_short and BUDGETS.get(effort, 0) > THINKING_TOKENS else effort
     most = request.max_tokens or endpoint.settings.max_tokens
     if most and most < THINKING_TOKENS:  # This is usually a title.
         return "low" if not request.tools and _THINKS_UNASKED.search(endpoint.model) else None

@@ -122,9 +122,9 @@ def endpoint(
     base_url = re.sub(_ROUTE, "", table.base_url or _usual_address(provider, environment))
     preset = PRESETS.get(provider) or _BY_ADDRESS.get(base_url, _CUSTOM)
     names = key_variables(config.settings, provider)
-    key, source = keys.find(provider, names, environment) or (None, "")
-    if provider == "ollama" and not table.api_key_env and not base_url.startswith("https:"):
-        key = key if source == str(keys.path) else None  # OLLAMA_API_KEY is meant for Ollama's cloud.
+    # OLLAMA_API_KEY is meant for Ollama's cloud.
+    is_own_ollama = provider == "ollama" and not table.api_key_env and not base_url.startswith("https:")
+    key, source = keys.find(provider, () if is_own_ollama else names, environment) or (None, "")
     if not key and (table.api_key_env or (preset.offer and base_url == preset.base_url)):
         raise ModelError(
             Fault.NO_KEY, f"{provider} needs a key. {how_to_set(provider, next(iter(names), None))}"
