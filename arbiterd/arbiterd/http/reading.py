@@ -85,7 +85,7 @@ def _query(route: Route, request: web.Request) -> dict[str, Any]:
     given: dict[str, Any] = {}
     for name in dict.fromkeys(request.query):
         values = [valid_utf8(route.spellings.get((name, text), text)) for text in request.query.getall(name)]
-        if name in route.fields and not any(values):
+        if (name in route.fields or name in route.only_as) and not any(values):
             continue  # A form sends this for a box that was left empty.
         if name in route.fields and _type(route, name) is list:
             given[name] = [each.strip() for text in values for each in text.split(",") if each.strip()]

@@ -208,7 +208,7 @@ def _weekday(word: str) -> str:
 
 
 def _span(text: str) -> tuple[int, str]:
-    found = re.fullmatch(r"(?:(\d+) ?|an? )?([a-z]+?)s?", text)
+    found = re.fullmatch(r"(?:(\d+) ?|an? )?(?!ms$)([a-z]+?)s?", text)
     unit = _SHORT.get(found[2], found[2]) if found else ""
     if not found or unit not in _SECONDS:
         raise invalid(f"`{text}` is not a length of time. {_EXAMPLES}")

@@ -154,6 +154,7 @@ async def test_the_original_s_shapes_and_switches_that_are_off_are_kept(api):
     await api("POST /v1/memory/entries", {"type": "user", "title": "Tea", "artifact_id": None}, 201)
     await api("POST /v1/memory/entries", {"type": "user", "title": "Tea", "artifact_id": 3}, 400)
     assert (await api("GET /v1/memory/entries?q=tea&decay=false&intent=off"))["count"] == 1
+    assert (await api("GET /v1/memory/entries?q=tea&decay="))["count"] == 1
     assert "decay" in (await api("GET /v1/memory/entries?q=tea&decay=true", status=400))["error"]
 
 

@@ -46,6 +46,7 @@ def test_phrases_are_read(phrase, first):
     [
         ("on 2020-01-01", "past"),
         ("on 03/04/2099", "day first"),
+        ("in 500ms", "length of time"),
         ("at 25:00", "time of day"),
         ("61 * * * *", "minute"),
     ],
