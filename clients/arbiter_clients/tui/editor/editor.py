@@ -38,6 +38,8 @@ class Editor:
         self._pastes = Pastes()
         # These mentions of files outside the workspace came in a draft or the history, so perhaps in a paste.
         self._maybe_pasted: set[str] = set()
+        # The last typing or completion took this mention's path out of `_maybe_pasted`.
+        self._just_trusted: syntax.OpenMention | None = None
         self._typed_mentions: set[str] = set()
         self._text = ""
         self._width = 77
@@ -87,10 +89,9 @@ class Editor:
         self._maybe_pasted -= set(self._all_mentions()) - before
 
     def insert(self, text: str) -> None:
-        """Insert at the cursor. A mention that ends there was typed, so it is trusted."""
+        """Insert typed text at the cursor, and trust the mention that it is part of."""
         self._change(lambda: self._buffer.insert(_with_newlines(text)), typing=len(text) == 1)
-        if self._maybe_pasted and (typed := syntax.open_mention(self.before_cursor)):
-            self._maybe_pasted.discard(typed.query)
+        self._trust_mention_at(self._buffer.cursor)
 
     def paste(self, text: str) -> None:
         """Insert text, folded if it is long. A leading `!` is escaped, so that no paste becomes a command."""
@@ -211,12 +212,25 @@ class Editor:
     def _take(self, start: int, text: str, typing: bool = False) -> None:
         start = self._buffer.outside_label(start, forward=True)
         self._change(lambda: self._buffer.replace(start, self._buffer.cursor, text, "complete"), typing)
-        self._maybe_pasted -= set(syntax.mentions(text))
+        self._trust_mention_at(start + len(text.rstrip()))
+
+    def _trust_mention_at(self, position: int) -> None:
+        """Trust the mention that the user is writing. A pasted path that it matched on the way is doubted again."""
+        previous, self._just_trusted = self._just_trusted, None
+        mention = syntax.mention_at(self._buffer.text, position) if previous or self._maybe_pasted else None
+        if not mention:
+            return
+        if previous and previous.start == mention.start and previous.query in self._all_mentions():
+            self._maybe_pasted.add(previous.query)
+        if mention.query in self._maybe_pasted:
+            self._maybe_pasted.remove(mention.query)
+            self._just_trusted = mention
 
     def _put(self, text: str) -> None:
         if text == self.text:
             return
         self._typed_mentions.update(self.mentions())
+        self._just_trusted = None
         shown = self._pastes.folded(_with_newlines(text))
         self._buffer.replace(0, len(self._buffer.text), shown)
         if is_long_or_several_lines(shown):

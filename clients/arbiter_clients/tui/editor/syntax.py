@@ -37,9 +37,18 @@ def mentions(text: str) -> list[str]:
 
 
 def possible_mentions(text: str) -> set[str]:
-    """Return every path that an edit elsewhere in the text could turn into a mention, as in its code."""
+    """Return every path after an `@`, even between backticks, where an edit could turn it into a mention."""
     forms = (text, text.replace("`", " ")) if "@" in text else ()
     return {_path(each) for form in forms for each in re.finditer(_MENTION, form)}
+
+
+def mention_at(text: str, position: int) -> OpenMention | None:
+    """Return the mention that holds the character before `position`, with its whole path."""
+    without_code = re.sub(_CODE, lambda code: " " * len(code[0]), text)
+    for found in re.finditer(_MENTION, without_code):
+        if found.start() < position <= found.end():
+            return OpenMention(found.start(), _path(found))
+    return None
 
 
 def open_mention(before_cursor: str) -> OpenMention | None:

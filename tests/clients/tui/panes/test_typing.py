@@ -123,6 +123,44 @@ async def test_typing_before_a_pasted_mention_sends_no_outside_file(attach, user
     assert not (await sent(tui)).attachments
 
 
+async def with_draft_from_another_terminal(attach, pasted):
+    first = await attach()
+    await first.paste(pasted)
+    await first.until(lambda: first.pane.state.draft == pasted)
+    return await attach()
+
+
+async def test_typing_only_the_at_sign_again_sends_the_outside_file(attach, user_home):
+    put(user_home / "diary.md", "Dear diary")
+    tui = await with_draft_from_another_terminal(attach, "a log\n@~/diary.md here")
+    await tui.press("Ctrl-a Delete")
+    await tui.type("@")
+    await tui.press("Ctrl-e")
+    assert [each.name for each in (await sent(tui)).attachments] == ["~/diary.md"]
+
+
+@pytest.mark.parametrize(
+    ("log", "path"),
+    [("a log", "~/diary.md"), ("no rule for `all'", "~/diary.md"), ("a log", "~/diary.md.old")],
+)
+async def test_a_mention_typed_after_a_paste_sends_only_its_own_file(attach, user_home, log, path):
+    put(user_home / "diary.md", "Dear diary")
+    put(user_home / "diary.md.old", "Old diary")
+    tui = await with_draft_from_another_terminal(attach, f"{log}\n@~/diary.md here")
+    await tui.type(f" @{path} ")
+    assert [each.name for each in (await sent(tui)).attachments] == [path]
+
+
+async def test_a_mention_completed_with_tab_sends_the_outside_file(attach, user_home):
+    put(user_home / "diary.md", "Dear diary")
+    tui = await with_draft_from_another_terminal(attach, "a log\n@~/diary.md")
+    await tui.press("Ctrl-a Ctrl-k")
+    await tui.type("@~/dia")
+    await tui.press("Left Right Tab")  # Moving the cursor closes the popup.
+    await tui.until(lambda: tui.pane.composer.text.endswith("@~/diary.md "))
+    assert [each.name for each in (await sent(tui)).attachments] == ["~/diary.md"]
+
+
 async def test_files_are_listed_ahead_only_for_a_user_who_mentions_them(attach, home):
     def is_listing():
         children = " ".join(map(Path.read_text, Path(f"/proc/{home.process.pid}/task").glob("*/children")))
