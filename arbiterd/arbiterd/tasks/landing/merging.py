@@ -24,7 +24,7 @@ from arbiterd.tasks.repositories.snapshots import TaskSnapshot
 
 _ATTEMPTS = 3
 _WRONG_USAGE = 129
-_CHECK_FAILED = 2
+_DIFF_CHECK_FAILED = 2
 _HOW_TO_RESOLVE = "Resolve the conflicts so that both sides' intent is kept, and commit."
 
 
@@ -109,9 +109,12 @@ class Lander:
         await saving.require_no_nested_work(self.agent, self.snapshot)
 
     async def _require_no_conflict_markers(self, old: str, new: str) -> None:
-        """Git forgets a conflict once its file is committed. `-G` passes over a lone `=======`, as under a heading."""
+        """Refuse added conflict markers, since git no longer lists a committed file as unmerged.
+
+        `-G` checks only files where a `>>>>>>>` line changed, because `=======` alone may underline a heading.
+        """
         checked = await self._project.git(
-            "diff-tree", "-r", "--find-renames", "--check", "-G^>{7} ", old, new, ok=(0, _CHECK_FAILED)
+            "diff-tree", "-r", "--find-renames", "--check", "-G^>{7} ", old, new, ok=(0, _DIFF_CHECK_FAILED)
         )
         if marked := re.findall(r"(?m)^(.+):\d+: leftover conflict marker$", os.fsdecode(checked.output)):
             raise AgentCanMend(
