@@ -1,7 +1,7 @@
 """Entries and turns as the daemon holds them: what clients see, and what only models need."""
 
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, AnyStr
 
 from msgspec import Struct
 from msgspec.structs import astuple, replace
@@ -14,9 +14,12 @@ Notes = dict[str, str]
 NOTES_TAG = "arbiter-notes"
 
 
-def without_notes_tags(text: str) -> str:
+def without_notes_tags(text: AnyStr) -> AnyStr:
     """Rename the tag that marks Arbiter's notes, so that a file or a tool's output cannot pass for them."""
-    return text.replace(f"{NOTES_TAG}>", f"quoted-{NOTES_TAG}>")
+    for start in ("<", "</"):
+        old, new = f"{start}{NOTES_TAG}", f"{start}quoted-{NOTES_TAG}"
+        text = text.replace(old, new) if isinstance(text, str) else text.replace(old.encode(), new.encode())
+    return text
 
 
 class ProviderState(Struct, omit_defaults=True):

@@ -230,9 +230,9 @@ def with_attached_text(db: Db, conversation_id: int, entry: Record) -> Record:
         except ArbiterError:
             parts.append(f"[{each.name} was attached, but is not available]\n\n")
             continue
-        content = long_text.decode(data.removeprefix(codecs.BOM_UTF8), "replace")
+        content = long_text.decode(without_notes_tags(data).removeprefix(codecs.BOM_UTF8), "replace")
         note = encoding_note(data) if "\ufffd" in content else ""
-        parts += [f'<file name="{each.name}">\n{note}', without_notes_tags(content), "\n</file>\n\n"]
+        parts += [f'<file name="{each.name}">\n{note}', content, "\n</file>\n\n"]
     entry.text_with_files = long_text.join([*parts, entry.text]) if parts else None
     entry.files_chars = sum(map(len, parts))
     return entry

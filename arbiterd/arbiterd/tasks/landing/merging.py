@@ -1,8 +1,8 @@
 """Merges a task's work into its target branch."""
 
 import asyncio
+import io
 import os
-import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
@@ -116,10 +116,8 @@ class Lander:
         checked = await self._project.git(
             "diff-tree", "-r", "--find-renames", "--check", "-G^>{7} ", old, new, ok=(0, _DIFF_CHECK_FAILED)
         )
-        if marked := re.findall(r"(?m)^(.+):\d+: leftover conflict marker$", os.fsdecode(checked.output)):
-            raise AgentCanMend(
-                f"The task leaves conflict markers in {listed(sorted(set(marked)))}.", _HOW_TO_RESOLVE
-            )
+        if marked := await asyncio.to_thread(_files_with_markers, checked.output):
+            raise AgentCanMend(f"The task leaves conflict markers in {listed(marked)}.", _HOW_TO_RESOLVE)
 
     async def _merge(self, old: str, work: str) -> str:
         """Return the commit that the branch should move to. No file and no ref is changed."""
@@ -185,6 +183,12 @@ class Lander:
         landing = await self._with_folder(landing)
         await self.records.save(replace(self.agent.task, landing=landing))
         await settling.move_branch(self.agent, landing)
+
+
+def _files_with_markers(report: bytes) -> list[str]:
+    """Read the output of git's `--check`, which may be long, as it also lists trailing blanks and CRLF."""
+    lines = (each for each in io.BytesIO(report) if each.endswith(b": leftover conflict marker\n"))
+    return sorted({os.fsdecode(each.rsplit(b":", 2)[0]) for each in lines})
 
 
 async def show_target(agent: AgentRepository, branch: str, commit: str) -> None:
