@@ -16,6 +16,7 @@ from arbiter_clients.acp.updates import Update as SessionUpdate
 from arbiter_clients.acp.updates import progress
 from arbiter_clients.client import Client
 from arbiter_clients.commands import table
+from arbiter_clients.commands.frontend import CANCELLED_BEFORE_SENDING
 from arbiter_clients.connection.target import Unreachable
 from arbiter_clients.display.permissions import DESCRIPTIONS
 from arbiter_protocol.errors import ArbiterError, Code, invalid
@@ -228,7 +229,7 @@ class EditorSession:
     async def send_request(self, request: Send) -> None:
         try:
             if self._prompt_is_cancelled:
-                raise invalid("The prompt was cancelled before it was sent.")
+                raise invalid(CANCELLED_BEFORE_SENDING)
             async with self._relay.lock:  # The prompt's entry must not be sent before it is known as our own.
                 turn_id = (await self.client.call(request)).turn_id
                 if request.conversation_id == self.conversation_id:

@@ -6,6 +6,8 @@ from arbiter_clients.client import Client
 from arbiter_protocol.methods.turns import Send, Upload
 from arbiter_protocol.types import Mode
 
+CANCELLED_BEFORE_SENDING = "The prompt was cancelled before it was sent."
+
 
 class Frontend(Protocol):
     """The place where a command was typed: a terminal's pane, or an editor's session."""

@@ -16,7 +16,10 @@ _THINKS_UNASKED = re.compile(rf"claude-[a-z]+-([5-9]|latest)|gemini-[3-9]|{_GPT.
 
 
 def chosen(endpoint: Endpoint, request: Request) -> str | None:
-    """Return the user's choice, or else the default. None leaves the effort to the model."""
+    """Return the user's choice, or else the default. None leaves the effort to the model.
+
+    A short request with no tools, such as for a title, gets at most `low` from the settings.
+    """
     if request.effort:
         return request.effort
     if effort := endpoint.settings.effort:

@@ -9,13 +9,8 @@ from arbiter_clients.display.text import one_line, printable
 from arbiter_clients.tui.editor import completion, syntax, wrapping
 from arbiter_clients.tui.editor.buffer import EditBuffer
 from arbiter_clients.tui.editor.history import HistoryBrowser
-from arbiter_clients.tui.editor.pastes import (
-    LABEL,
-    LABEL_CHARS,
-    LABEL_SPACE,
-    Pastes,
-    is_long_or_several_lines,
-)
+from arbiter_clients.tui.editor.mentions import InputMentions
+from arbiter_clients.tui.editor.pastes import LABEL, LABEL_CHARS, LABEL_SPACE, Pastes
 from arbiter_clients.tui.editor.popup import CompletionPopup
 from arbiter_clients.tui.screen import cells
 from arbiter_clients.tui.screen.cells import Row
@@ -36,11 +31,7 @@ class Editor:
         self.popup: CompletionPopup | None = None  # Any change closes it.
         self.typing = False  # The last change was typed, and was not pasted or recalled.
         self._pastes = Pastes()
-        # These mentions of files outside the workspace came in a draft or the history, so perhaps in a paste.
-        self._maybe_pasted: set[str] = set()
-        # The last typing or completion took this mention's path out of `_maybe_pasted`.
-        self._just_trusted: syntax.OpenMention | None = None
-        self._typed_mentions: set[str] = set()
+        self.mentions = InputMentions(self._buffer, self._pastes)
         self._text = ""
         self._width = 77
         self._top = 0
@@ -65,18 +56,6 @@ class Editor:
     def has_folded_paste(self) -> bool:
         return LABEL.search(self._buffer.text) is not None
 
-    def mentions(self) -> list[str]:
-        """Return the paths after each `@`, except in pastes that are long or have several lines."""
-        return [each for each in self._all_mentions() if each not in self._maybe_pasted]
-
-    def doubtful_mentions(self) -> list[str]:
-        """Return the paths that `mentions` leaves out because they may have been pasted in another terminal."""
-        return [each for each in self._all_mentions() if each in self._maybe_pasted]
-
-    def _all_mentions(self) -> list[str]:
-        shown = self._buffer.text
-        return syntax.mentions(self._pastes.without_pastes(shown)) if "@" in shown else []
-
     def set_text(self, text: str) -> None:
         """Replace the text, with the cursor at its end. It can be undone."""
         self.history.reset()
@@ -84,14 +63,14 @@ class Editor:
 
     def set_edited_text(self, text: str) -> None:
         """Take the text back from the user's own editor, and trust the mentions that were added there."""
-        before = syntax.possible_mentions(self.text)
+        before = self.text
         self.set_text(text)
-        self._maybe_pasted -= set(self._all_mentions()) - before
+        self.mentions.trust_added_since(before)
 
     def insert(self, text: str) -> None:
         """Insert typed text at the cursor, and trust the mention that it is part of."""
         self._change(lambda: self._buffer.insert(_with_newlines(text)), typing=len(text) == 1)
-        self._trust_mention_at(self._buffer.cursor)
+        self.mentions.trust_at(self._buffer.cursor)
 
     def paste(self, text: str) -> None:
         """Insert text, folded if it is long. A leading `!` is escaped, so that no paste becomes a command."""
@@ -212,30 +191,12 @@ class Editor:
     def _take(self, start: int, text: str, typing: bool = False) -> None:
         start = self._buffer.outside_label(start, forward=True)
         self._change(lambda: self._buffer.replace(start, self._buffer.cursor, text, "complete"), typing)
-        self._trust_mention_at(start + len(text.rstrip()))
-
-    def _trust_mention_at(self, position: int) -> None:
-        """Trust the mention that the user is writing. A pasted path that it matched on the way is doubted again."""
-        previous, self._just_trusted = self._just_trusted, None
-        mention = syntax.mention_at(self._buffer.text, position) if previous or self._maybe_pasted else None
-        if not mention:
-            return
-        if previous and previous.start == mention.start and previous.query in self._all_mentions():
-            self._maybe_pasted.add(previous.query)
-        if mention.query in self._maybe_pasted:
-            self._maybe_pasted.remove(mention.query)
-            self._just_trusted = mention
+        self.mentions.trust_at(start + len(text.rstrip()))
 
     def _put(self, text: str) -> None:
-        if text == self.text:
-            return
-        self._typed_mentions.update(self.mentions())
-        self._just_trusted = None
-        shown = self._pastes.folded(_with_newlines(text))
-        self._buffer.replace(0, len(self._buffer.text), shown)
-        if is_long_or_several_lines(shown):
-            found = syntax.possible_mentions(self._pastes.without_pastes(shown))
-            self._maybe_pasted |= set(filter(_may_leave_workspace, found)) - self._typed_mentions
+        if text != self.text:
+            with self.mentions.replacing_text():
+                self._buffer.replace(0, len(self._buffer.text), self._pastes.folded(_with_newlines(text)))
 
     def _fold_or_unfold(self) -> None:
         shown, before = self._buffer.text, self.before_cursor
@@ -256,10 +217,6 @@ class Editor:
         if self._buffer.text != before:
             self._text = self._pastes.unfolded(self._buffer.text)
             self._on_change()
-
-
-def _may_leave_workspace(path: str) -> bool:
-    return path.startswith(("/", "~")) or ".." in path.split("/")
 
 
 def _with_newlines(text: str) -> str:

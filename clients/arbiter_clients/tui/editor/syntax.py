@@ -10,11 +10,11 @@ _MENTION = r'(?<![^\s(])@(?:"(?P<quoted>(?:[^"\\\n]|\\.)*+)"?)?(?P<plain>[^\s"]*
 _CODE = r"(?s:```.*?(?:```|\Z))|`[^`\n]*`|@[\w.]++\s*\n\s*(?:async|def|class)\b"
 
 
-class OpenMention(NamedTuple):
-    """A mention that is being typed. `start` is the place of its `@`."""
+class Mention(NamedTuple):
+    """`start` is the place of the mention's `@`."""
 
     start: int
-    query: str
+    path: str
 
 
 def is_shell_command(typed: str) -> bool:
@@ -32,7 +32,7 @@ def unescaped(typed: str) -> str:
 
 def mentions(text: str) -> list[str]:
     """Return the paths that a text mentions outside its code."""
-    paths = map(_path, re.finditer(_MENTION, re.sub(_CODE, " ", text)))
+    paths = map(_path, re.finditer(_MENTION, _without_code(text)))
     return list(dict.fromkeys(each for each in paths if 0 < len(each) <= PATH_CHARS))[:MOST_MENTIONS]
 
 
@@ -42,23 +42,23 @@ def possible_mentions(text: str) -> set[str]:
     return {_path(each) for form in forms for each in re.finditer(_MENTION, form)}
 
 
-def mention_at(text: str, position: int) -> OpenMention | None:
+def mention_at(text: str, position: int) -> Mention | None:
     """Return the mention that holds the character before `position`, with its whole path."""
-    without_code = re.sub(_CODE, lambda code: " " * len(code[0]), text)
-    for found in re.finditer(_MENTION, without_code):
+    for found in re.finditer(_MENTION, _without_code(text)):
         if found.start() < position <= found.end():
-            return OpenMention(found.start(), _path(found))
+            return Mention(found.start(), _path(found))
     return None
 
 
-def open_mention(before_cursor: str) -> OpenMention | None:
+def open_mention(before_cursor: str) -> Mention | None:
+    """Return the mention that is being typed, with its path so far."""
     if is_shell_command(before_cursor):
         return None
     line_start = max(before_cursor.rfind("\n") + 1, len(before_cursor) - QUERY_CHARS)
     for found in re.compile(_MENTION).finditer(before_cursor, line_start):
         in_code = before_cursor.count("`", 0, found.start()) % 2
         if found.end() == len(before_cursor) and not in_code:
-            return OpenMention(found.start(), _path(found))
+            return Mention(found.start(), _path(found))
     return None
 
 
@@ -66,6 +66,11 @@ def as_mention(path: str) -> str:
     if not re.search(r'[\s"]', path):
         return f"@{path}"
     return '@"{}"'.format(re.sub(r'["\\]', r"\\\g<0>", path))
+
+
+def _without_code(text: str) -> str:
+    """Replace code with spaces, so that the rest stays in its place."""
+    return re.sub(_CODE, lambda code: " " * len(code[0]), text)
 
 
 def _path(mention: re.Match[str]) -> str:

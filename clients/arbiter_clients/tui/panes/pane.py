@@ -8,6 +8,7 @@ from typing import Any, Protocol, TypeVar
 from arbiter_clients.client import asked_for
 from arbiter_clients.commands import table
 from arbiter_clients.commands.builtin.chat import named, start, users_folder
+from arbiter_clients.commands.frontend import CANCELLED_BEFORE_SENDING
 from arbiter_clients.connection.mirror import Mirror
 from arbiter_clients.connection.target import Unreachable
 from arbiter_clients.tui.catalog import FallbackModel
@@ -144,8 +145,8 @@ class Pane:
 
     async def submit(self, mode: Mode = "queue") -> None:
         text = self.composer.text
-        _typed_mentions.set(tuple(self.composer.editor.mentions()))
-        if doubtful := self.composer.editor.doubtful_mentions():
+        _typed_mentions.set(tuple(self.composer.editor.mentions.trusted()))
+        if doubtful := self.composer.editor.mentions.doubtful():
             self.transcript.note(_MAYBE_PASTED.format(", ".join(doubtful)), "warning")
         if syntax.is_shell_command(text):
             if text[1:].strip() and await self._confirm_workspace():
@@ -264,7 +265,7 @@ class Pane:
             async with self._sending:
                 request.attachments = await self._with_mentioned_files(request)
                 if request.conversation_id == self.stopped_task:
-                    raise invalid("The prompt was cancelled before it was sent.")
+                    raise invalid(CANCELLED_BEFORE_SENDING)
                 await self.client.call(request)
         except (ArbiterError, Unreachable):
             self.composer.sending.remove(typed)

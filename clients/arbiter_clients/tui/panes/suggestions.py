@@ -35,7 +35,7 @@ class Suggestions:
         # This is set while the text starts with a slash.
         self._skills_lookup: asyncio.Task[None] | None = None
         self._file_search: asyncio.Task[None] | None = None
-        self._mention: syntax.OpenMention | None = None
+        self._mention: syntax.Mention | None = None
         self._files: CompletionPopup | None = None
         self._answered = asyncio.Event()  # This is set once `_files` has the matches of `_mention`.
         self._query_changed = asyncio.Event()
@@ -49,7 +49,7 @@ class Suggestions:
         elif self._skills_lookup is None:
             self._skills_lookup = self._context.spawn("skills", self._look_up_skills(), quiet=True)
         mention = syntax.open_mention(editor.before_cursor) if editor.typing else None
-        if mention and not mention.query.startswith(_OUTSIDE):
+        if mention and not mention.path.startswith(_OUTSIDE):
             self._suggest_files(mention)
         else:
             self._mention = None
@@ -116,7 +116,7 @@ class Suggestions:
             search = self._context.client.call(SearchFiles(conversation_id, "", limit=1))
             self._context.spawn("list files", search, quiet=True)
 
-    def _suggest_files(self, mention: syntax.OpenMention) -> None:
+    def _suggest_files(self, mention: syntax.Mention) -> None:
         """The last matches stay on show until the new ones come, so that the popup does not flicker."""
         is_new = self._mention is None or self._mention.start != mention.start
         shown = [] if is_new or not self._files else self._files.items
@@ -134,7 +134,7 @@ class Suggestions:
             refresh, self._refresh, problem = self._refresh, False, ""
             try:
                 found = await self._context.client.call(
-                    SearchFiles(self._conversation_id(), mention.query, refresh=refresh)
+                    SearchFiles(self._conversation_id(), mention.path, refresh=refresh)
                 )
             except (ArbiterError, Unreachable) as error:
                 found, problem = FileMatches([]), str(error)
@@ -145,14 +145,14 @@ class Suggestions:
                 with contextlib.suppress(TimeoutError):
                     await asyncio.wait_for(self._query_changed.wait(), _POLL_SECONDS)
 
-    def _show_files(self, mention: syntax.OpenMention, found: FileMatches, problem: str) -> None:
+    def _show_files(self, mention: syntax.Mention, found: FileMatches, problem: str) -> None:
         assert self._files
         popup, before = self._files, self._files.choice
         items = [_file(mention.start, each) for each in found.paths]
         popup.picked = items.index(before) if popup.moved and before and before in items else 0
         popup.items = items
         popup.note = problem or ("Searching…" if found.listing else "No file matches.")
-        popup.unfinished = not (mention.query in found.paths or mention.query.endswith("/"))
+        popup.unfinished = not (mention.path in found.paths or mention.path.endswith("/"))
         if items or not found.listing:
             self._answered.set()
         self._context.redraw_now()

@@ -109,25 +109,22 @@ async def test_a_paste_that_comes_back_in_another_terminal_sends_no_outside_file
     assert [each.name for each in (await sent(tui)).attachments] == ["~/diary.md"]
 
 
-@pytest.mark.parametrize(
-    ("pasted", "typed"), [("a log\n@~/diary.md here", "Why: "), ("a log\nx` @~/diary.md `here", "`")]
-)
-async def test_typing_before_a_pasted_mention_sends_no_outside_file(attach, user_home, pasted, typed):
-    put(user_home / "diary.md", "Dear diary")
-    first = await attach()
-    await first.paste(pasted)
-    await first.until(lambda: "here" in first.pane.state.draft)
-    tui = await attach()
-    await tui.press("Ctrl-a")
-    await tui.type(typed)
-    assert not (await sent(tui)).attachments
-
-
 async def with_draft_from_another_terminal(attach, pasted):
     first = await attach()
     await first.paste(pasted)
     await first.until(lambda: first.pane.state.draft == pasted)
     return await attach()
+
+
+@pytest.mark.parametrize(
+    ("pasted", "typed"), [("a log\n@~/diary.md here", "Why: "), ("a log\nx` @~/diary.md `here", "`")]
+)
+async def test_typing_before_a_pasted_mention_sends_no_outside_file(attach, user_home, pasted, typed):
+    put(user_home / "diary.md", "Dear diary")
+    tui = await with_draft_from_another_terminal(attach, pasted)
+    await tui.press("Ctrl-a")
+    await tui.type(typed)
+    assert not (await sent(tui)).attachments
 
 
 async def test_typing_only_the_at_sign_again_sends_the_outside_file(attach, user_home):
